@@ -1,0 +1,107 @@
+"""The one-click tools. Each takes a revision and returns the next."""
+
+import numpy as np
+from scipy import ndimage
+
+from ..draft import pattern_of
+from ..errors import COVIDSegError
+from ..interpolation import resized
+from ..segments import CONSOLIDATION, GROUND_GLASS, LESION
+from ..volume import Array, Box, Volume, Voxel, absolute, bounding_box, box_at, box_shape, grown, relative
+from .click_features import Neighbourhood, connected_to
+from .click_network import ClickNetwork, load_click_network
+from .pins import Pins, flat_indices
+from .revision import Revision
+
+_SMALLEST_CHANGE_MM = 2.0
+_SPECK_CM3 = 1.0
+_CORE_DEPTH = 0.6
+_HALO_MM = 4
+_CONSOLIDATION_ABOVE_HU = -200
+
+
+def add_lesion(revision: Revision, scan: Volume, voxel: Voxel, network: ClickNetwork | None = None) -> Revision:
+    if revision.labels.lesion[voxel]:
+        raise COVIDSegError("There is a lesion here already. Click where one was missed.")
+    region, box = _mistaken(Neighbourhood(revision, scan, voxel), scan, network)
+    packed = revision.draft.within(box)
+    kinds = np.full(region.shape, LESION.value, np.uint8)
+    if revision.draft.has_classes:
+        # Outside the lungs that it found, the model's opinion of the class means nothing.
+        dense = ndimage.uniform_filter(scan.array[box].astype(np.float32), (1, 5, 5)) > _CONSOLIDATION_ABOVE_HU
+        by_density = np.where(dense, CONSOLIDATION.value, GROUND_GLASS.value)
+        kinds = np.where(revision.labels.lungs[box] * packed > 0, pattern_of(packed), by_density).astype(np.uint8)
+    return revision.pinning(Pins(flat_indices(region, box, scan.grid.shape), kinds[region]))
+
+
+def remove_lesion(revision: Revision, scan: Volume, voxel: Voxel, network: ClickNetwork | None = None) -> Revision:
+    """A click in the heart of a lesion that stands alone removes it whole. Elsewhere it removes the false part."""
+    _check_on_lesion(revision, voxel)
+    near = Neighbourhood(revision, scan, voxel)
+    if (alone := _lesion_standing_alone(near, scan)) is None:
+        region, box = _mistaken(near, scan, network)
+    else:
+        region, box = _with_halo(revision, *alone)
+    indices = flat_indices(region, box, scan.grid.shape)
+    return revision.pinning(Pins(indices, np.zeros(len(indices), np.uint8)))
+
+
+def switch_class(revision: Revision, scan: Volume, voxel: Voxel) -> Revision:
+    """Switch all of the clicked class that is joined to the click."""
+    _check_on_lesion(revision, voxel)
+    lesion = revision.labels.lesion
+    box = bounding_box(lesion)
+    assert box is not None
+    clicked = tuple(side.start for side in relative(box_at(voxel), box))
+    indices = flat_indices(connected_to(lesion[box] == lesion[voxel], clicked), box, lesion.shape)
+    other = GROUND_GLASS if lesion[voxel] == CONSOLIDATION.value else CONSOLIDATION
+    return revision.pinning(Pins(indices, np.full(len(indices), other.value, np.uint8)))
+
+
+def _check_on_lesion(revision: Revision, voxel: Voxel) -> None:
+    if not revision.labels.lesion[voxel]:
+        raise COVIDSegError("There is no lesion here. Click inside one.")
+
+
+def _mistaken(near: Neighbourhood, scan: Volume, network: ClickNetwork | None) -> tuple[Array, Box]:
+    logits = (network or load_click_network()).logits(near.features(), near.adds)
+    chances = np.zeros(near.shape, np.float32)
+    chances[near.candidates] = 1 / (1 + np.exp(-logits.clip(-20, 20)))
+    # Averaging with voxels that were no candidates would leave a rim of the mistake behind.
+    shape = box_shape(near.box)
+    region = resized(chances, shape) > 0.5 * np.maximum(resized(near.candidates, shape), 0.01)
+    region[grown(box_at(near.voxel), np.floor(_SMALLEST_CHANGE_MM / scan.grid.spacing), shape)] = True
+    return _trimmed(connected_to(region & near.changeable, near.voxel), near.box)
+
+
+def _trimmed(region: Array, box: Box) -> tuple[Array, Box]:
+    filled = bounding_box(region)
+    assert filled is not None
+    return region[filled], absolute(filled, box)
+
+
+def _lesion_standing_alone(near: Neighbourhood, scan: Volume) -> tuple[Array, Box] | None:
+    grid = scan.grid
+    region, box = _trimmed(connected_to(near.changeable, near.voxel), near.box)
+    if grown(box, 1, grid.shape) != grown(
+        absolute(grown(relative(box, near.box), 1, box_shape(near.box)), near.box), 0, grid.shape
+    ):
+        return None
+    if region.sum() * grid.voxel_mm3 < 1000 * _SPECK_CM3:
+        return region, box
+    # The reader judges the heart of a lesion in the slice that they see.
+    across = int(np.abs(grid.affine[2, :3] / grid.spacing).argmax())
+    spacing = np.where(np.arange(3) == across, 1000, grid.spacing)
+    depth = ndimage.distance_transform_edt(np.pad(region, 1), spacing)
+    clicked = np.add(near.voxel, [outer.start - inner.start + 1 for outer, inner in zip(near.box, box, strict=True)])
+    return (region, box) if depth[tuple(clicked)] >= _CORE_DEPTH * depth.max() else None
+
+
+def _with_halo(revision: Revision, region: Array, box: Box) -> tuple[Array, Box]:
+    """Also decide the empty margin, or a higher sensitivity would draw a ring where the lesion was."""
+    grid = revision.labels.grid
+    margin = np.ceil(_HALO_MM / grid.spacing).astype(int)
+    outer = grown(box, margin, grid.shape)
+    placed = np.zeros(box_shape(outer), bool)
+    placed[relative(box, outer)] = region
+    return placed | (ndimage.maximum_filter(placed, 2 * margin + 1) & (revision.labels.lesion[outer] == 0)), outer

@@ -1,0 +1,97 @@
+"""A mask as the sum of a draft, a threshold and a person's edits, so that the first two can change under the third."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from ..adjoining import adjoining_lungs
+from ..draft import DEFAULT_THRESHOLD, Draft
+from ..labels import Labels
+from ..records import check_version
+from ..segments import KINDS, LAYERS
+from .pins import Pins
+
+EDITS_TAG = "COVIDSeg.Edits"
+EDITS_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Revision:
+    draft: Draft
+    threshold: float = DEFAULT_THRESHOLD
+    lesion: Pins = field(default_factory=Pins)
+    lungs: Pins = field(default_factory=Pins)
+
+    @cached_property
+    def labels(self) -> Labels:
+        """Do not write to these."""
+        labels = self.draft.labels(self.threshold)
+        lesion, lungs = labels.lesion.ravel(), labels.lungs.ravel()
+        lesion[self.lesion.indices] = self.lesion.values
+        lungs[self.lungs.indices] = self.lungs.values
+        painted = self.lesion.indices[self.lesion.values > 0]
+        outside = painted[lungs[painted] == 0]
+        lungs[outside] = adjoining_lungs(outside, labels.lungs, labels.grid.spacing)
+        lungs[self.lungs.indices] = self.lungs.values
+        for layer in LAYERS:
+            used = np.bincount(getattr(self, layer).values, minlength=256)
+            labels.kinds |= {kind for kind in KINDS if kind.layer == layer and used[kind.value]}
+        return labels
+
+    def pinning(self, lesion: Pins | None = None, lungs: Pins | None = None) -> Revision:
+        if not (lesion or lungs):
+            return self
+        return dataclasses.replace(
+            self, lesion=self.lesion.then(lesion or Pins()), lungs=self.lungs.then(lungs or Pins())
+        )
+
+    def absorbing(self, edited: Labels) -> Revision:
+        """Pin every voxel at which `edited` differs from this revision."""
+        lesion = Pins.where_different(edited.lesion, self.labels.lesion)
+        lungs = Pins.where_different(edited.lungs, self.labels.lungs)
+        # An editor set to overwrite cuts each painted lesion out of the lung. Nobody means that.
+        cut_by_paint = (lungs.values == 0) & np.isin(lungs.indices, lesion.indices[lesion.values > 0])
+        return self.pinning(lesion, lungs.only(~cut_by_paint))
+
+    @classmethod
+    def keeping(cls, draft: Draft, labels: Labels) -> Revision:
+        """Put a draft under labels whose own draft is unknown, so that edits cannot be told from the rest."""
+        fresh = cls(draft)
+        if labels.is_untouched_draft():
+            return fresh
+        if labels.source:
+            return fresh.absorbing(labels)
+        # Drawn from nothing: the empty space is not a decision.
+        drawn = (Pins.holding(array, np.flatnonzero(array > 0)) for array in (labels.lesion, labels.lungs))
+        return fresh.pinning(*drawn)
+
+    def to_tag(self) -> str:
+        return json.dumps(
+            {
+                "format_version": EDITS_VERSION,
+                "threshold": self.threshold,
+                "shape": self.draft.grid.shape,
+                "right_handed": self.draft.grid.is_right_handed,
+                "lesion": self.lesion.text,
+                "lungs": self.lungs.text,
+            }
+        )
+
+    @classmethod
+    def from_tag(cls, tag: str, draft: Draft) -> Revision:
+        if not tag:
+            return cls(draft)
+        record = check_version(json.loads(tag), EDITS_VERSION, "This segmentation's record of edits")
+        shape = tuple(record["shape"])
+        pins = [Pins.from_text(record[layer]) for layer in LAYERS]
+        if shape != draft.grid.shape:
+            # The scan was resampled. The edits are still in the mask, where `absorbing` finds them.
+            pins = []
+        elif record["right_handed"] != draft.grid.is_right_handed:
+            pins = [one.with_slices_reversed(shape) for one in pins]
+        return cls(draft, record["threshold"], *pins)

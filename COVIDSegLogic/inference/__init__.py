@@ -1,0 +1,1 @@
+"""From a scan to a draft. Only this package, the networks and training import torch."""

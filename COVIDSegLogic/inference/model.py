@@ -1,0 +1,63 @@
+"""A trained model, ready to run on slices."""
+
+import copy
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from ..card import Card, read_card
+from ..catalog import find_model, read_weights
+from ..errors import COVIDSegError
+from ..networks.architectures import build_network
+from ..networks.unet import UNet
+from .preprocessing import normalised
+
+
+class Model:
+    def __init__(self, name: str, card: Card, network: UNet) -> None:
+        self.name = name
+        self.card = card
+        self.network = network.eval()
+        self._tuned: dict[tuple[torch.device, torch.dtype], nn.Module] = {}
+
+    @classmethod
+    def load(cls, name_or_folder: str | Path) -> "Model":
+        folder = find_model(name_or_folder)
+        card = read_card(folder)
+        network = build_network(card.architecture, card.preprocessing.channels, len(card.classes))
+        try:
+            network.load_state_dict(safetensors.torch.load(read_weights(folder, card)))
+        except (RuntimeError, safetensors.SafetensorError) as error:
+            raise COVIDSegError(
+                f"The weights in {folder} are not those of its card's {card.architecture}. Copy the model again."
+            ) from error
+        return cls(folder.name, card, network)
+
+    @torch.no_grad()
+    def probabilities(self, hu: Tensor, precision: torch.dtype) -> Tensor:
+        """(slices, channels, rows, columns) in HU to (slices, classes, rows, columns), on the same device."""
+        rows, columns = hu.shape[-2:]
+        multiple = self.network.size_multiple
+        slices = normalised(hu, self.card.preprocessing).to(precision)
+        slices = functional.pad(slices, (0, -columns % multiple, 0, -rows % multiple), mode="replicate")
+        logits = self._tuned_for(hu.device, precision)(slices.contiguous(memory_format=torch.channels_last))
+        return torch.sigmoid_(logits[..., :rows, :columns].float())
+
+    def _tuned_for(self, device: torch.device, precision: torch.dtype) -> nn.Module:
+        if (device, precision) not in self._tuned:
+            network = _with_batch_norm_folded(self.network)
+            self._tuned[device, precision] = network.to(device, precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return self._tuned[device, precision]
+
+
+def _with_batch_norm_folded(network: nn.Module) -> nn.Module:
+    network = copy.deepcopy(network)
+    for module in list(network.modules()):
+        match list(module.children()):
+            case [nn.Conv2d() as convolution, nn.BatchNorm2d() as norm, *_] if isinstance(module, nn.Sequential):
+                module[0], module[1] = fuse_conv_bn_eval(convolution, norm), nn.Identity()
+    return network

@@ -1,0 +1,66 @@
+"""The one way in to segmenting, for Slicer, the command line and scoring alike."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from ..card import read_card
+from ..catalog import DEFAULT_MODEL, find_model
+from ..draft import Draft
+from ..errors import one_line
+from ..hounsfield import check_ct
+from ..labels import Labels
+from ..progress import Progress, silent
+from ..volume import Volume
+from .devices import CPU, choose_device, fast_precision
+from .model import Model
+from .run import Run
+
+_BATCH_PIXELS = {"cpu": 2**18, "cuda": 2**22, "mps": 2**20}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    draft: Draft
+    labels: Labels
+    device: str
+    notices: list[str]
+
+
+class Segmenter:
+    """Keeps a model loaded, to segment one scan after another."""
+
+    def __init__(self, model: Model | str | Path = DEFAULT_MODEL) -> None:
+        self.model = model if isinstance(model, Model) else Model.load(model)
+        self._lung_model = self.model if "lung" in self.model.card.classes else Model.load(DEFAULT_MODEL)
+
+    def is_current(self, model: str | Path) -> bool:
+        folder = find_model(model)
+        return folder.name == self.model.name and read_card(folder) == self.model.card
+
+    def segment(
+        self, scan: Volume, device: str = "auto", progress: Progress = silent, *, plain: bool = False
+    ) -> Outcome:
+        """`plain` computes in float32, to check the faster precisions against."""
+        check_ct(scan)
+        where, notices = choose_device(device)
+        batch_pixels = _BATCH_PIXELS[where.type]
+        while True:
+            try:
+                precision = torch.float32 if plain else fast_precision(where)
+                run = Run(scan, where, precision, batch_pixels)
+                draft, labels = run.draft(self.model, self._lung_model, progress).sealed()
+                return Outcome(draft, labels, where.type, notices)
+            # torch asserts when it was built without the device.
+            except (RuntimeError, AssertionError) as error:
+                if where == CPU:
+                    raise
+                if "out of memory" in str(error) and batch_pixels > _BATCH_PIXELS["cpu"]:
+                    batch_pixels //= 4
+                    notices = ["The GPU ran short of memory, so smaller batches were used."]
+                else:
+                    notices = [f"The GPU failed, so the CPU was used ({one_line(error)[:200]})."]
+                    where, batch_pixels = CPU, _BATCH_PIXELS["cpu"]

@@ -1,0 +1,151 @@
+"""One pass of the pipeline on one device: scan → lungs → lesions inside them → the scan's own grid."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..draft import PATTERN_SHIFT, PROBABILITY_SHIFT, Draft
+from ..errors import COVIDSegError
+from ..interpolation import axis_weights
+from ..labels import Source
+from ..orientation import upright
+from ..progress import Progress, portion
+from ..segments import CONSOLIDATION, GROUND_GLASS, LEFT_LUNG, LESION, RIGHT_LUNG
+from ..volume import Array, Box, Grid, Volume, bounding_box, box_shape, grown
+from .devices import CPU
+from .lungs import left_side, without_strays
+from .model import Model
+from .preprocessing import WorkingGrid, context_reach, with_context, without_context
+from .resampling import resample, resampled_slabs
+
+_SCOUT_STEP_MM = 18
+_MARGIN_MM = (_SCOUT_STEP_MM + 6, 14, 14)
+_BODY_ABOVE_HU = -400
+
+
+@dataclass(frozen=True)
+class _Field:
+    """One probability for each voxel in `box` of a working grid."""
+
+    values: Tensor
+    working: WorkingGrid
+    box: Box
+
+    def weights_to(self, scan_box: Box) -> list[Array]:
+        sizes = zip(self.working.shape, self.working.scan.shape, scan_box, self.box, strict=True)
+        return [axis_weights(size, new_size)[wanted, held] for size, new_size, wanted, held in sizes]
+
+
+class Run:
+    def __init__(self, scan: Volume, device: torch.device, precision: torch.dtype, batch_pixels: int) -> None:
+        self._grid = scan.grid
+        self._scan = upright(scan)
+        self._device = device
+        self._precision = precision
+        self._batch_pixels = batch_pixels
+
+    @torch.inference_mode()
+    def draft(self, model: Model, lung_model: Model, progress: Progress) -> Draft:
+        progress(0, "Finding the lungs")
+        box, middle_mm = self._scout(lung_model)
+        share = 0.8 if model is lung_model else 0.25
+        found = self._predict(lung_model, box, portion(progress, 0.1, share))
+        lungs = self._sided_lungs(found["lung"], found["lesion"], middle_mm)
+        if model is not lung_model:
+            found = self._predict(model, box, portion(progress, share, 0.8))
+        progress(0.8, "Drawing the masks")
+        packed = self._packed(box, found["lesion"], found.get("consolidation"), lungs)
+        volume = Volume(packed, self._scan.grid.cropped(box))
+        return Draft.from_volume(volume, self._grid, Source(model.name, model.card.weights_sha256))
+
+    def _scout(self, model: Model) -> tuple[Box, float]:
+        """From a few whole slices: the scan's box round the lungs, and the middle of the body from left to right."""
+        grid = self._scan.grid
+        working = WorkingGrid(grid, model.card.preprocessing)
+        count = min(working.shape[0], max(5, round(grid.shape[0] * grid.spacing[0] / _SCOUT_STEP_MM)))
+        chosen = ((np.arange(count) + 0.5) * working.shape[0] / count).astype(int)
+        weights = [working.from_scan[0][chosen], *working.from_scan[1:]]
+        hu = resample(self._scan.array, weights, self._device, model.card.preprocessing.window_hu)
+        lung = model.card.classes.index("lung")
+        slices = without_context(hu, model.card.preprocessing).split(self._batch(hu.shape))
+        lungs = torch.cat([model.probabilities(part, self._precision)[:, lung] > 0.5 for part in slices])
+        found = bounding_box(without_strays(lungs.cpu().numpy(), float(working.spacing[1:].prod())))
+        assert found is not None
+        ratio = np.divide(grid.shape, working.shape)
+        body = (hu[found[0], ::4, ::4] > _BODY_ABOVE_HU).nonzero().float().mean(dim=0).cpu().numpy()
+        sides = (slice(chosen[found[0].start], chosen[found[0].stop - 1] + 1), *found[1:])
+        centre = np.array([(sides[0].start + sides[0].stop) / 2, 4 * body[1], 4 * body[2]]) * ratio
+        return grown(_scaled(sides, ratio), _MARGIN_MM / grid.spacing, grid.shape), float(grid.to_lps(centre)[0])
+
+    def _predict(self, model: Model, scan_box: Box, progress: Progress) -> dict[str, _Field]:
+        preprocessing = model.card.preprocessing
+        working = WorkingGrid(self._scan.grid, preprocessing)
+        box = grown(_scaled(scan_box, np.divide(working.shape, working.scan.shape)), 1, working.shape)
+        count, *plane = box_shape(box)
+        step_mm = float(working.spacing[0])
+        reach = context_reach(step_mm, preprocessing)
+        with_neighbours = np.clip(np.arange(box[0].start - reach, box[0].stop + reach), 0, working.shape[0] - 1)
+        weights = [working.from_scan[0][with_neighbours], working.from_scan[1][box[1]], working.from_scan[2][box[2]]]
+        hu = resample(self._scan.array, weights, self._device, preprocessing.window_hu)
+        result = torch.empty((len(model.card.classes), count, *plane), device=self._device)
+        batch = self._batch(plane)
+        for start in range(0, count, batch):
+            progress(start / count, "Outlining lungs and lesions")
+            slices = with_context(hu[start : start + batch + 2 * reach], step_mm, preprocessing)
+            result[:, start : start + batch] = model.probabilities(slices, self._precision).transpose(0, 1)
+        if not result.sum().isfinite():
+            if self._device != CPU:
+                raise RuntimeError("the network's output is not a number")
+            raise COVIDSegError(f"The model {model.name!r} gives values that are not numbers. Train it again.")
+        return {name: _Field(values, working, box) for name, values in zip(model.card.classes, result, strict=True)}
+
+    def _batch(self, shape: list[int] | torch.Size) -> int:
+        return max(1, self._batch_pixels // (shape[-2] * shape[-1]))
+
+    def _sided_lungs(self, lung: _Field, lesion: _Field, middle_mm: float) -> _Field:
+        """The lung probability, lesions included: positive in the left lung and negative in the right."""
+        values = torch.maximum(lung.values, lesion.values)
+        above_half = (values > 0.5).cpu().numpy()
+        kept = without_strays(above_half, float(lung.working.spacing[1:].prod()))
+        ratio = np.divide(lung.working.scan.shape, lung.working.shape)
+        leftward = _leftward_mm(lung.working.scan, lung.box, ratio) - middle_mm
+        left = left_side(values.cpu().numpy() * kept, leftward)
+        signs = (left.view(np.int8) * np.int8(2) - np.int8(1)) * (kept == above_half)
+        return _Field(values.mul_(torch.from_numpy(signs).to(self._device)), lung.working, lung.box)
+
+    def _packed(self, box: Box, lesion: _Field, consolidation: _Field | None, lungs: _Field) -> Array:
+        packed = np.empty(box_shape(box), np.uint16)
+
+        def slabs(field: _Field) -> Iterator[tuple[slice, Tensor]]:
+            return resampled_slabs(field.values, field.weights_to(box), self._device)
+
+        for part, values in slabs(lesion):
+            packed[part] = values.mul_(255.99).to(torch.uint8).cpu().numpy()
+            packed[part] <<= PROBABILITY_SHIFT
+            packed[part] |= (GROUND_GLASS if consolidation else LESION).value << PATTERN_SHIFT
+        for part, values in slabs(lungs):
+            side = (values > 0.5).to(torch.uint8).mul_(LEFT_LUNG.value).add_((values < -0.5), alpha=RIGHT_LUNG.value)
+            packed[part] |= side.cpu().numpy()
+        for part, values in slabs(consolidation) if consolidation else ():
+            step = (CONSOLIDATION.value - GROUND_GLASS.value) << PATTERN_SHIFT
+            packed[part] += (values > 0.5).to(torch.uint8).mul_(step).cpu().numpy()
+        return packed
+
+
+def _scaled(box: Box, ratio: Array) -> Box:
+    pairs = zip(box, ratio, strict=True)
+    return tuple(slice(int(side.start * factor), int(np.ceil(side.stop * factor))) for side, factor in pairs)
+
+
+def _leftward_mm(scan: Grid, box: Box, ratio: Array) -> Array:
+    """The patient's left-right coordinate of each working voxel in `box`."""
+    slices, rows, columns = (
+        (index * factor * step).astype(np.float32)
+        for index, factor, step in zip(np.ogrid[box], ratio, scan.affine[0, :3], strict=True)
+    )
+    return np.asarray(slices + rows + np.float32(scan.affine[0, 3]) + columns)

@@ -1,0 +1,1 @@
+"""Scans, labels and results on disk."""

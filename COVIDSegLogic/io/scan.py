@@ -1,0 +1,35 @@
+"""Read a scan in any of the formats."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..errors import COVIDSegError
+from ..volume import Volume
+from .images import image_files, image_stem, read_image
+
+if TYPE_CHECKING:
+    from .dicom_series import Series
+
+
+@dataclass(frozen=True)
+class Scan:
+    volume: Volume
+    notices: list[str] = field(default_factory=list)
+    series: Series | None = None
+
+
+def read_scan(path: str | Path, series: str | None = None) -> Scan:
+    """Read a NIfTI or NRRD file, a case folder, or DICOM."""
+    path = Path(path)
+    if not path.exists():
+        raise COVIDSegError(f"There is no file or folder {path}. Check the path.")
+    if path.is_dir():
+        path = image_files(path).get("ct", path)
+    if path.is_file() and image_stem(path):
+        return Scan(read_image(path))
+    from .dicom import read_dicom
+
+    return read_dicom(path, series)

@@ -1,0 +1,68 @@
+"""Check JSON and TOML records against the dataclasses that they fill."""
+
+import dataclasses
+import json
+import types
+import typing
+from pathlib import Path
+from typing import Any, TypeVar
+
+from .errors import COVIDSegError, one_line
+
+T = TypeVar("T")
+
+
+def read_json(path: Path, newest_version: int) -> dict[str, Any]:
+    """Read one of the product's versioned JSON files."""
+    try:
+        record = json.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise COVIDSegError(f"{path} is damaged ({one_line(error)}). Restore it from a copy.") from error
+    return check_version(record, newest_version, str(path))
+
+
+def check_version(record: Any, newest_version: int, source: str) -> dict[str, Any]:
+    if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
+        raise COVIDSegError(f"{source} has no format_version, so COVIDSeg did not write it. Choose another file.")
+    if record["format_version"] > newest_version:
+        raise COVIDSegError(
+            f"{source} has format version {record['format_version']}, and this COVIDSeg reads up to "
+            f"{newest_version}. Update COVIDSeg."
+        )
+    return record
+
+
+def from_record(kind: type[T], record: Any, source: str) -> T:
+    """Build the dataclass `kind`, or name the first entry of `record` that does not fit it."""
+    try:
+        return typing.cast("T", _convert(kind, record, "the file"))
+    except ValueError as error:
+        raise COVIDSegError(f"{source}: {error}.") from error
+
+
+def _convert(kind: Any, value: Any, name: str) -> Any:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is types.UnionType:
+        return None if value is None else _convert(arguments[0], value, name)
+    if dataclasses.is_dataclass(kind) and isinstance(value, dict):
+        return _convert_fields(kind, value, name)
+    if origin is tuple and isinstance(value, list | tuple):
+        if arguments[-1] is not ... and len(value) != len(arguments):
+            raise ValueError(f"{name} needs {len(arguments)} values, not {len(value)}")
+        return tuple(_convert(arguments[0], item, name) for item in value)
+    if kind is float and type(value) is int:
+        return float(value)
+    if type(value) is (origin or kind):
+        return value
+    expected = "table" if dataclasses.is_dataclass(kind) else "list" if origin is tuple else (origin or kind).__name__
+    raise ValueError(f"{name} is {value!r}, but must be of type {expected}")
+
+
+def _convert_fields(kind: Any, record: dict[str, Any], name: str) -> Any:
+    fields = typing.get_type_hints(kind)
+    if unknown := sorted(record.keys() - fields.keys()):
+        raise ValueError(f"{name} has the unknown entry {unknown[0]!r}; the known ones are {', '.join(fields)}")
+    for field in dataclasses.fields(kind):
+        if field.name not in record and field.default is field.default_factory is dataclasses.MISSING:
+            raise ValueError(f"{name} lacks the entry {field.name!r}")
+    return kind(**{key: _convert(fields[key], value, key) for key, value in record.items()})
