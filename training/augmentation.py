@@ -1,0 +1,48 @@
+"""Make patches look as if from other scanners, kernels, doses and stages of disease."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from COVIDSegLogic.card import OUTPUTS
+from COVIDSegLogic.hounsfield import AIR_HU
+
+from .recipe import Augmentation
+from .sampling import Batch
+
+_LESION, _CONSOLIDATION = OUTPUTS.index("lesion"), OUTPUTS.index("consolidation")
+_SOFT_TISSUE_HU = 30
+
+
+def _blurred(planes: Tensor) -> Tensor:
+    padded = functional.pad(planes, (1, 1, 1, 1), mode="replicate")
+    rows = padded[..., :-2, :] + 2 * padded[..., 1:-1, :] + padded[..., 2:, :]
+    return (rows[..., :-2] + 2 * rows[..., 1:-1] + rows[..., 2:]) / 16
+
+
+def augmented(batch: Batch, settings: Augmentation, random: np.random.Generator) -> Batch:
+    hu, targets, known = batch
+
+    def per_patch(low: float, high: float, share: float = 1.0, otherwise: float = 0.0) -> Tensor:
+        values = np.where(random.random(len(hu)) < share, random.uniform(low, high, len(hu)), otherwise)
+        return torch.tensor(values, dtype=torch.float32, device=hu.device).view(-1, 1, 1, 1)
+
+    if settings.consolidate:
+        density = per_patch(0.7, 0.95, settings.consolidate)
+        lesion = targets[:, _LESION, None]
+        hu = hu + density * _blurred(lesion) * (_SOFT_TISSUE_HU - hu)
+        changed = (density[:, 0] > 0) & (lesion[:, 0] > 0.5)
+        targets[:, _CONSOLIDATION][changed] = known[:, _CONSOLIDATION][changed] = 1
+    if settings.noise_hu:
+        generator = torch.Generator(hu.device).manual_seed(int(random.integers(2**63)))
+        noise = torch.randn(hu.shape, generator=generator, device=hu.device)
+        hu = hu + per_patch(0, settings.noise_hu, 0.5) * noise
+    if settings.sharpness:
+        # Patches are already a little blurred by their rotation, so sharpen further than we blur.
+        hu = hu + per_patch(-0.7 * settings.sharpness, 1.5 * settings.sharpness, 0.8) * (hu - _blurred(hu))
+    gain = 1 + per_patch(-settings.contrast, settings.contrast)
+    hu = (hu - AIR_HU) * gain + AIR_HU + per_patch(-settings.shift_hu, settings.shift_hu)
+    if settings.saturation_hu:
+        hu = torch.minimum(hu, per_patch(*settings.saturation_hu, 0.3, np.inf))
+    return Batch(hu, targets, known)

@@ -1,0 +1,82 @@
+"""Read a data set's labelled cases once, for training and for scoring."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from COVIDSegLogic.errors import COVIDSegError
+from COVIDSegLogic.hounsfield import check_ct, fingerprint
+from COVIDSegLogic.io.images import read_image
+from COVIDSegLogic.io.label_files import Answers, label_files, read_labels
+from COVIDSegLogic.labels import Labels
+from COVIDSegLogic.progress import Progress
+from COVIDSegLogic.segments import CONSOLIDATION, GROUND_GLASS
+from COVIDSegLogic.volume import Volume
+
+from .dataset import Case
+from .preparation import prepare
+from .prepared import PreparedCase
+from .recipe import Recipe
+from .splits import merged_patients
+
+
+@dataclass(frozen=True)
+class Member:
+    case: Case
+    prepared: PreparedCase
+    fingerprint: str
+    has_classes: bool
+    content: str
+    """Changes when the scan or its labels do."""
+
+
+def load_case(case: Case, answers: Answers = None) -> tuple[Volume, Labels]:
+    scan = read_image(case.scan)
+    try:
+        check_ct(scan)
+    except COVIDSegError as error:
+        raise COVIDSegError(f"{case.scan}: {error}") from error
+    if not label_files(case.scan.parent):
+        return scan, Labels.empty(scan.grid)
+    labels = read_labels(case.scan.parent, scan.grid, answers)
+    if not labels.kinds_in("lesion"):
+        raise COVIDSegError(f"The labels in {case.scan.parent} have no lesion segment. Add one, empty if it is clear.")
+    return scan, labels
+
+
+def collect(
+    cases: Sequence[Case],
+    recipe: Recipe,
+    cache: Path,
+    progress: Progress,
+    *,
+    lung_rule: bool,
+    include_drafts: bool = False,
+    answers: Answers = None,
+) -> tuple[list[Member], list[str]]:
+    """The usable cases, and notices of those left out."""
+    members: list[Member] = []
+    unlabelled = drafts = 0
+    for number, case in enumerate(cases):
+        progress(number / len(cases), f"Reading case {number + 1} of {len(cases)}")
+        if not label_files(case.scan.parent) and case.scan.parent.name not in recipe.data.clear_cases:
+            unlabelled += 1
+            continue
+        scan, labels = load_case(case, answers)
+        if not (include_drafts or case.reviewed) and labels.is_untouched_draft():
+            drafts += 1
+            continue
+        prepared = prepare(case.patient, scan, labels, recipe.preprocessing, lung_rule).mapped(cache / str(number))
+        content = hashlib.sha256(prepared.targets.data).hexdigest() + (known_as := fingerprint(scan))
+        members.append(Member(case, prepared, known_as, bool(labels.kinds & {GROUND_GLASS, CONSOLIDATION}), content))
+    notices = [f"Cases left out for having no labels: {unlabelled}."] * bool(unlabelled)
+    notices += [f"Cases left out as untouched model drafts: {drafts}. Ask to include drafts to use them."] * bool(
+        drafts
+    )
+    if not members:
+        raise COVIDSegError(" ".join(["The data set has no case to train on.", *notices]))
+    patients = merged_patients([member.case.patient for member in members], [member.fingerprint for member in members])
+    for member, patient in zip(members, patients, strict=True):
+        member.prepared.patient = patient
+    return members, notices
