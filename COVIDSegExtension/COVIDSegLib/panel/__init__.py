@@ -1,0 +1,1 @@
+"""The panel: Qt, and no logic. In PythonQt a Qt property is an attribute, not a method."""

@@ -1,0 +1,87 @@
+"""Put the sections together, and keep them in step with the session."""
+
+import os
+from typing import Any
+
+import qt
+import slicer
+import slicer.util
+import vtk
+
+from COVIDSegLogic.locations import RESOURCES
+
+from ..scene.session import Session
+from ..scene.worker import shared_worker
+from .refine import RefineSection
+from .retrain import RetrainSection
+from .review import ReviewSection
+from .segment import SegmentSection
+from .worklist import WorklistSection
+
+_TICK_MS = 30
+
+
+class Panel:
+    def __init__(self) -> None:
+        scene = slicer.mrmlScene
+        self.widget = slicer.util.loadUI(os.fspath(RESOURCES / "UI" / "COVIDSeg.ui"))
+        self.ui = slicer.util.childWidgetVariables(self.widget)
+        self.session = Session(scene)
+        self.refine = RefineSection(self.ui, self.session)
+        self.worklist = WorklistSection(self.ui, self.session)
+        self.segment = SegmentSection(self.ui, self.session)
+        others = (ReviewSection(self.ui, self.session), RetrainSection(self.ui, self.session))
+        self._sections = (self.segment, self.refine, self.worklist, *others)
+        self._shown = -1
+        self._ticking = False
+        self._observers = [
+            scene.AddObserver(scene.StartCloseEvent, self._on_closing),
+            # Ahead of the selectors, which would let go of the case before it is saved.
+            scene.AddObserver(scene.NodeAboutToBeRemovedEvent, self._on_removal, 1.0),
+        ]
+        self._timer = qt.QTimer(self.widget)
+        self._timer.connect("timeout()", self.tick)
+        self._timer.start(_TICK_MS)
+        self.tick()
+
+    def tick(self) -> None:
+        # A dialog runs the event loop, and so this timer, inside an action.
+        if self._ticking or self.session.scene.IsBatchProcessing():
+            return
+        self._ticking = True
+        try:
+            self.session.tick()
+            for section in self._sections:
+                with self.session.reporting():
+                    section.tick()
+            if self._shown != self.session.version:
+                self._shown = self.session.version
+                for section in self._sections:
+                    with self.session.reporting():
+                        section.refresh()
+        finally:
+            self._ticking = False
+
+    def enter(self) -> None:
+        self.refine.set_entered(True)
+        self.segment.enter()
+
+    def exit(self) -> None:
+        self.refine.set_entered(False)
+
+    def cleanup(self) -> None:
+        self._timer.stop()
+        self.exit()
+        self._on_closing()
+        for observer in self._observers:
+            self.session.scene.RemoveObserver(observer)
+        shared_worker().stop()
+
+    def _on_closing(self, *_: Any) -> None:
+        self.worklist.before_removal_of(None)
+        self.refine.let_go()
+        self.session.close()
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)  # type: ignore[untyped-decorator]
+    def _on_removal(self, _scene: Any, _event: Any, node: Any) -> None:
+        self.worklist.before_removal_of(node)

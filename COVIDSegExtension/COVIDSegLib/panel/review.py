@@ -1,0 +1,34 @@
+"""The sign-off record, and the button that takes the next step."""
+
+from datetime import datetime
+
+from .section import Section, show_table
+
+
+class ReviewSection(Section):
+    def connect(self) -> None:
+        self.remember(self.ui.readerEdit, "Reader")
+        self._set_reader()
+        self.on(self.ui.readerEdit, "textChanged(QString)", self._set_reader)
+        self.on_click(self.ui.signButton, self.session.sign)
+
+    def refresh(self) -> None:
+        ui, review = self.ui, self.session.review
+        rows = [
+            [
+                f"{step.state} ({step.note})" if step.note else step.state,
+                step.who,
+                f"{datetime.fromisoformat(step.when).astimezone():%Y-%m-%d %H:%M}",
+                f"{step.lesion_cm3:.1f}",
+                "–" if step.dice is None else f"{step.dice:.3f}",
+            ]
+            for step in review.steps
+        ]
+        show_table(ui.reviewTable, ["State", "Who", "When", "cm³", "Dice"], rows, numbers=(3, 4))
+        ui.reviewSection.text = "Sign off" if self.no_case else f"Sign off: {review.state}"
+        ui.signButton.text = f"Mark as {review.next_state}" if review.next_state else "Approved"
+        no_name = "" if self.session.reader else "Enter your name as the reader."
+        self.block(ui.signButton, self.no_case or no_name or ("" if review.next_state else "This case is approved."))
+
+    def _set_reader(self) -> None:
+        self.session.reader = self.ui.readerEdit.text.strip()

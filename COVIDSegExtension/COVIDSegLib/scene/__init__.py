@@ -1,0 +1,1 @@
+"""The scene layer: MRML nodes, and no Qt."""

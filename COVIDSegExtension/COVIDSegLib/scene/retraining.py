@@ -1,0 +1,77 @@
+"""Add the case to a data set, and train on that."""
+
+from pathlib import Path
+from typing import Any
+
+import slicer
+
+from COVIDSegLogic.catalog import find_model, free_model_folder
+from COVIDSegLogic.editing.pseudonyms import pseudonym
+from COVIDSegLogic.errors import COVIDSegError
+from COVIDSegLogic.worker.client import Job
+
+from .session import Session
+from .volumes import volume_of
+
+PATIENT_ATTRIBUTE = "COVIDSeg.Patient"
+_COMPARED = {
+    "dice": "Lesion Dice",
+    "volume_error_percent": "Volume error (%)",
+    "ground_glass_dice": "Ground-glass Dice",
+    "consolidation_dice": "Consolidation Dice",
+    "lung_dice": "Lung Dice",
+}
+
+
+def known_patient(volume: Any) -> str:
+    """The pseudonym of a volume that came from DICOM, else nothing."""
+    if stored := volume.GetAttribute(PATIENT_ATTRIBUTE):
+        return str(stored)
+    tree, names = volume.GetScene().GetSubjectHierarchyNode(), slicer.vtkMRMLSubjectHierarchyConstants
+    item = tree.GetItemByDataNode(volume)
+    patient = item and tree.GetItemAncestorAtLevel(item, names.GetDICOMLevelPatient())
+    patient_id = tree.GetItemAttribute(patient, names.GetDICOMPatientIDAttributeName()) if patient else ""
+    return pseudonym(patient_id) if patient_id else ""
+
+
+def add_to_training_set(session: Session, dataset: str, patient_id: str = "") -> None:
+    _, labels, _ = session.finished_case()
+    patient = pseudonym(patient_id) if patient_id.strip() else known_patient(session.volume)
+    arguments = {"scan": volume_of(session.volume), "labels": labels, "patient": patient, "state": session.review.state}
+    unused = session.review.state == "draft" and labels.is_untouched_draft()
+    remark = " It is an untouched draft, so training leaves it out until you edit or sign it and add it again." * unused
+    session.start(
+        Job("add_case", {"dataset": _folder(dataset), **arguments}), lambda folder: f"Saved as {folder.name}.{remark}"
+    )
+
+
+def training_job(
+    session: Session, dataset: str, name: str, minutes: float, architecture: str | None, include_drafts: bool
+) -> Job:
+    """With no architecture, fine-tune the chosen model. A cancelled training resumes under the same name."""
+    arguments = {
+        "dataset": _folder(dataset),
+        "output": free_model_folder(name.strip()),
+        "start_from": None if architecture else find_model(session.model),
+        "architecture": architecture,
+        "minutes": minutes,
+        "device": session.device,
+        "include_drafts": include_drafts,
+    }
+    return Job("train", arguments)
+
+
+def comparison_rows(comparison: dict[str, Any]) -> list[list[str]]:
+    """Each figure's name, the old model's value and the new one's."""
+    old, new = comparison["old"], comparison["new"]
+    return [
+        [name, *(f"{scores[key]:.3g}" if key in scores else "–" for scores in (old, new))]
+        for key, name in _COMPARED.items()
+        if key in new
+    ]
+
+
+def _folder(dataset: str) -> Path:
+    if not dataset.strip():
+        raise COVIDSegError("Choose a folder for the training set first.")
+    return Path(dataset).expanduser().resolve()

@@ -1,0 +1,194 @@
+"""Read and write a segmentation node's segments through their own arrays; slicer.util is too slow to follow a brush."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+
+from COVIDSegLogic.errors import COVIDSegError
+from COVIDSegLogic.labels import Labels, Source
+from COVIDSegLogic.regrid import placed
+from COVIDSegLogic.segments import KIND_TAG, KINDS, SOURCE_TAG, Kind, Layer, UnknownSegmentError, kind_of
+from COVIDSegLogic.volume import Array, Box, Grid, Volume, bounding_box, moved, whole
+
+from .volumes import ijk_to_ras, image_array, image_grid
+
+_LABELMAP = "Binary labelmap"
+_SURFACE = "Closed surface"
+_LUNG_FILL_OPACITY = 0.0
+
+
+@dataclass(frozen=True)
+class Found:
+    identifier: str
+    segment: Any
+    kind: Kind | None
+    is_unknown: bool = False
+
+    @property
+    def image(self) -> Any:
+        return self.segment.GetRepresentation(_LABELMAP)
+
+
+def tag_of(segment: Any, name: str) -> str:
+    value = vtk.reference("")
+    return str(value.get()) if segment.GetTag(name, value) else ""
+
+
+def labelmap_volume(image: Any) -> Volume | None:
+    if image is None or not image_array(image).size:
+        return None
+    matrix = vtk.vtkMatrix4x4()
+    image.GetImageToWorldMatrix(matrix)
+    return Volume(image_array(image), image_grid(image, matrix))
+
+
+class Segments:
+    """The segments of `node`, on `grid`."""
+
+    def __init__(self, node: Any, grid: Grid) -> None:
+        self.node = node
+        self.grid = grid
+
+    def all(self) -> list[Found]:
+        segmentation = self.node.GetSegmentation()
+        found = []
+        for identifier in segmentation.GetSegmentIDs():
+            segment = segmentation.GetSegment(identifier)
+            try:
+                found.append(Found(identifier, segment, kind_of(segment.GetName() or "", tag_of(segment, KIND_TAG))))
+            except UnknownSegmentError:
+                found.append(Found(identifier, segment, None, is_unknown=True))
+        return found
+
+    def of_layer(self, layer: Layer) -> list[Found]:
+        return [found for found in self.all() if found.kind and found.kind.layer == layer]
+
+    def tag(self, name: str) -> str:
+        return next(filter(None, (tag_of(found.segment, name) for found in self.all() if found.kind)), "")
+
+    def set_tags(self, tags: dict[str, str]) -> None:
+        """On every segment, so that they outlive the deletion of any one."""
+        for found in self.all():
+            for name, value in tags.items() if found.kind else ():
+                found.segment.SetTag(name, value)
+            # Even with nothing changed, or Undo would skip this step and take back the reader's last stroke.
+            found.segment.Modified()
+
+    def not_counted(self) -> list[str]:
+        """The names of segments with voxels that may or may not be lesions."""
+        return [found.segment.GetName() for found in self.all() if found.is_unknown and self._mask(found)[0].any()]
+
+    def read(self, before: Labels | None = None) -> Labels:
+        self._use_labelmaps()
+        labels = Labels.empty(self.grid)
+        labels.source = Source.from_tag(self.tag(SOURCE_TAG))
+        everything = self.all()
+        for kind in KINDS:
+            for found in (found for found in everything if found.kind == kind):
+                contested = before if self.is_split(kind.layer) else None
+                labels.paint(kind, *self._placed(found), found.segment.GetLabelValue(), contested)
+        return labels
+
+    def is_split(self, layer: Layer) -> bool:
+        """Slicer moves a segment to a labelmap of its own when it is painted over its neighbour."""
+        return len({found.image for found in self.of_layer(layer)}) > 1
+
+    def write(self, labels: Labels, layer: Layer) -> None:
+        """Put all of a layer's segments on one new labelmap, keeping their names, colours and identifiers."""
+        segmentation = self.node.GetSegmentation()
+        self._use_labelmaps()
+        had_surfaces = segmentation.ContainsRepresentation(_SURFACE)
+        self._part_from_others(layer)
+        box = bounding_box(labels.layer(layer)) or whole((1, 1, 1))
+        image = self._new_image(box)
+        array = image_array(image)
+        array[:] = labels.layer(layer)[box]
+        values = self._label_values(labels, layer, array, box)
+        for identifier, value in values.items():
+            segment = segmentation.GetSegment(identifier)
+            segment.SetLabelValue(value)
+            segment.AddRepresentation(_LABELMAP, image)
+        for kind in labels.kinds_in(layer):
+            if kind.value not in values.values():
+                self._add(kind, image)
+        for found in self.of_layer(layer):
+            if found.identifier not in values and found.image is not image:
+                segmentation.RemoveSegment(found.identifier)
+        image.Modified()
+        if had_surfaces:
+            segmentation.CreateRepresentation(_SURFACE, True)
+
+    def _label_values(self, labels: Labels, layer: Layer, array: Array, box: Box) -> dict[str, int]:
+        """A second segment of one kind keeps those of its voxels that are still of that kind."""
+        values: dict[str, int] = {}
+        for number, found in enumerate(self.of_layer(layer), len(KINDS)):
+            if found.kind not in labels.kinds or found.kind is None:
+                continue
+            if found.kind.value in values.values():
+                array[moved(*self._mask(found), box) & (array == found.kind.value)] = values[found.identifier] = number
+            else:
+                values[found.identifier] = found.kind.value
+        return values
+
+    def _part_from_others(self, layer: Layer) -> None:
+        ours = self.of_layer(layer)
+        for found in self.all():
+            if found not in ours and any(found.image is one.image for one in ours):
+                self.node.GetSegmentation().SeparateSegmentLabelmap(found.identifier)
+
+    def _new_image(self, box: Box) -> Any:
+        image = slicer.vtkOrientedImageData()
+        image.SetImageToWorldMatrix(ijk_to_ras(self.grid))
+        image.SetExtent([end for side in reversed(box) for end in (side.start, side.stop - 1)])
+        image.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
+        return image
+
+    def _add(self, kind: Kind, image: Any) -> None:
+        segmentation = self.node.GetSegmentation()
+        segment = slicer.vtkSegment()
+        segment.SetName(kind.name)
+        segment.SetColor(*kind.colour)
+        segment.SetTerminology(kind.terminology)
+        segment.SetTag(KIND_TAG, kind.key)
+        segment.SetLabelValue(kind.value)
+        segment.AddRepresentation(_LABELMAP, image)
+        lungs = self.of_layer("lungs") if kind.layer == "lesion" else []
+        identifier = segmentation.GenerateUniqueSegmentID() if segmentation.GetSegment(kind.key) else kind.key
+        segmentation.AddSegment(segment, identifier, lungs[0].identifier if lungs else "")
+
+    def outline_lungs(self) -> None:
+        """A tint over the lungs would hide the faint ground-glass that the reader is looking for."""
+        self.node.CreateDefaultDisplayNodes()
+        for found in self.of_layer("lungs"):
+            self.node.GetDisplayNode().SetSegmentOpacity2DFill(found.identifier, _LUNG_FILL_OPACITY)
+            self.node.GetDisplayNode().SetSegmentOpacity3D(found.identifier, 0.15)
+
+    def _placed(self, found: Found) -> tuple[Array, Box]:
+        volume = labelmap_volume(found.image)
+        return placed(volume, self.grid) if volume else (np.zeros((0, 0, 0), np.uint8), whole((0, 0, 0)))
+
+    def _mask(self, found: Found) -> tuple[Array, Box]:
+        array, box = self._placed(found)
+        return array == found.segment.GetLabelValue(), box
+
+    def _use_labelmaps(self) -> None:
+        if self.node.GetSegmentation().GetSourceRepresentationName() != _LABELMAP:
+            if not self.node.CreateBinaryLabelmapRepresentation():
+                raise COVIDSegError("This segmentation cannot be turned into a labelmap. Choose another.")
+            self.node.SetSourceRepresentationToBinaryLabelmap()
+
+
+def own_grid(node: Any) -> Grid:
+    """For a segmentation that names no volume."""
+    segmentation = node.GetSegmentation()
+    geometry = segmentation.DetermineCommonLabelmapGeometry(
+        segmentation.EXTENT_UNION_OF_EFFECTIVE_SEGMENTS_AND_REFERENCE_GEOMETRY, None
+    )
+    image, matrix = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
+    if not geometry or not slicer.vtkSegmentationConverter.DeserializeImageGeometry(geometry, image, False):
+        raise COVIDSegError("This segmentation is empty. Segment a chest CT first.")
+    image.GetImageToWorldMatrix(matrix)
+    return image_grid(image, matrix)
