@@ -1,0 +1,119 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+from COVIDSegLogic.io.nrrd import write_nrrd
+from COVIDSegLogic.io.scan import read_scan
+from COVIDSegLogic.io.seg_nrrd import write_seg_nrrd
+from COVIDSegLogic.phantom import chest_phantom
+
+from . import real_data
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("COVIDSEG_HOME", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def packed_data():
+    if not (real_data.PACKED / "unpack.py").exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"real CT is needed, and {real_data.PACKED} is absent")
+    return real_data.PACKED
+
+
+@pytest.fixture(scope="session")
+def real(packed_data, tmp_path_factory):
+    """Gives the folder of a real case by its name."""
+    folder = tmp_path_factory.mktemp("real")
+
+    def case(name):
+        if not any(folder.glob(f"*/{name}")):
+            real_data.unpack(folder, "medseg_000" if name in ("lungdx_a0002_soft", "ctmd_cap002_part") else name)
+        return next(folder.glob(f"*/{name}"))
+
+    return case
+
+
+@pytest.fixture(scope="session")
+def real_ct(real):
+    """45 thick slices of a patient that the default model has not seen."""
+    return real("radiopaedia_36_86526_0") / "ct.nii.gz"
+
+
+@pytest.fixture(scope="session")
+def real_scan(real_ct):
+    return read_scan(real_ct).volume
+
+
+@pytest.fixture(scope="session")
+def phantom():
+    return chest_phantom((40, 180, 180))
+
+
+@pytest.fixture(scope="session")
+def phantom_file(phantom, tmp_path_factory):
+    path = tmp_path_factory.mktemp("phantom") / "phantom.nrrd"
+    write_nrrd(path, phantom[0].grid, [phantom[0].array])
+    return path
+
+
+@pytest.fixture(scope="session")
+def phantom_dataset(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dataset")
+    for seed in range(5):
+        scan, labels = chest_phantom((16, 120, 120), seed)
+        (case := folder / f"case {seed}").mkdir()
+        write_nrrd(case / "ct.nrrd", scan.grid, [scan.array])
+        write_seg_nrrd(case / "labels.seg.nrrd", labels)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def covidseg():
+    """Runs the command line in a process of its own."""
+
+    def run(*arguments, status=0):
+        command = [sys.executable, "-m", "COVIDSegLogic", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, cwd=real_data.ROOT, check=False)
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def one_class_model(home):
+    """The default model cut down to its lesion output, in the user's list."""
+    import dataclasses
+    import hashlib
+
+    from COVIDSegLogic.inference.model import Model
+    from COVIDSegLogic.io.atomic import write_json
+    from training.checkpoint import to_safetensors
+
+    model = Model.load("default")
+    weights = to_safetensors(
+        {name: tensor[:4] if name.startswith("head") else tensor for name, tensor in model.network.state_dict().items()}
+    )
+    (folder := home / "models" / "one class é").mkdir(parents=True)
+    (folder / "weights.safetensors").write_bytes(weights)
+    card = dataclasses.replace(model.card, classes=("lesion",), weights_sha256=hashlib.sha256(weights).hexdigest())
+    write_json(folder / "card.json", card.to_record())
+    return folder.name

@@ -1,0 +1,116 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+import COVIDSegLogic as engine
+from COVIDSegLogic import COVIDSegError
+from COVIDSegLogic.catalog import find_model
+from COVIDSegLogic.hounsfield import fingerprint
+from COVIDSegLogic.inference import devices, pipeline
+from COVIDSegLogic.inference.model import Model
+from COVIDSegLogic.inference.preprocessing import normalised
+from COVIDSegLogic.io.label_files import read_labels
+from COVIDSegLogic.io.scan import read_scan
+from COVIDSegLogic.metrics import dice
+from COVIDSegLogic.networks import ARCHITECTURE_NAMES
+from training.scoring import mean_scores, score_labels
+
+from ..real_data import LEFT_OUT
+
+
+def test_the_default_model_meets_its_bar_and_its_card_on_patients_that_it_never_saw(real):
+    card = engine.models()["default"]
+    scores = []
+    for name in LEFT_OUT:
+        scan = read_scan(real(name)).volume
+        assert fingerprint(scan) not in card.fingerprints
+        scores.append(score_labels(engine.segment(scan).labels, read_labels(real(name), scan.grid)))
+    mean = mean_scores(scores)
+    assert mean["dice"] >= 0.78
+    assert mean["lung_dice"] >= 0.97
+    assert mean["dice"] == pytest.approx(card.scores["volumes"]["dice"], abs=0.003)
+    assert fingerprint(read_scan(real("radiopaedia_4_85506_1")).volume) in card.fingerprints
+
+
+def test_the_first_papers_parameter_counts():
+    counts = engine.architectures()
+    assert tuple(counts) == ARCHITECTURE_NAMES
+    assert [counts[name] for name in ("unet", "attention-unet", "r2-unet", "r2-attention-unet")] == [
+        1_946_305,
+        1_978_900,
+        5_973_889,
+        6_006_484,
+    ]
+
+
+def test_folding_batch_norm_changes_nothing():
+    model = Model.load("default")
+    hu = torch.rand(2, model.card.preprocessing.channels, 64, 96, generator=torch.manual_seed(0)) * 1200 - 1100
+    expected = model.network(normalised(hu, model.card.preprocessing)).sigmoid()
+    assert torch.allclose(model.probabilities(hu, torch.float32), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda", "mps"])
+def test_the_fast_path_agrees_with_float32(real_scan, device):
+    if devices.choose_device(device)[0].type != device:
+        pytest.skip(f"no {device} device")
+    segmenter = pipeline.Segmenter()
+    fast, plain = segmenter.segment(real_scan, device), segmenter.segment(real_scan, "cpu", plain=True)
+    assert fast.device == device
+    assert dice(fast.labels.lesion > 0, plain.labels.lesion > 0) > 0.99
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a torch whose CUDA fails")
+def test_a_gpu_that_fails_or_is_absent_gives_the_cpus_result_and_says_so(phantom, monkeypatch):
+    expected = engine.segment(phantom[0], device="cpu").labels.digest()
+    assert "No CUDA device" in engine.segment(phantom[0], device="cuda").notices[0]
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    result = engine.segment(phantom[0])
+    assert (result.device, result.labels.digest()) == ("cpu", expected)
+    assert "GPU failed" in result.notices[0]
+
+
+def test_a_gpu_out_of_memory_gets_smaller_batches_before_the_cpu(phantom, monkeypatch):
+    attempts, start = [], pipeline.Run
+
+    def run(scan, device, precision, batch_pixels):
+        attempts.append((device.type, batch_pixels))
+        if device.type == "cuda":
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return start(scan, device, precision, batch_pixels)
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (8, 0))
+    monkeypatch.setattr(pipeline, "Run", run)
+    assert engine.segment(phantom[0]).device == "cpu"
+    assert [device for device, _ in attempts] == ["cuda", "cuda", "cuda", "cpu"]
+    assert attempts[0][1] > attempts[1][1] > attempts[2][1]
+
+
+def test_a_one_class_model_borrows_the_default_lungs(phantom, one_class_model):
+    default, other = engine.segment(phantom[0]), engine.segment(phantom[0], model=one_class_model)
+    assert sorted(kind.name for kind in other.labels.kinds) == ["Left lung", "Lesion", "Right lung"]
+    assert np.array_equal(other.labels.lungs, default.labels.lungs)
+    assert other.measurements["lesion_cm3"] == pytest.approx(default.measurements["lesion_cm3"], rel=0.01)
+    assert other.measurements["consolidation_cm3"] is None
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"weights_sha256": "0"}, "truncated, damaged"),
+        ({"architecture": "unet"}, "not those of its card"),
+        ({"architecture": "os.system"}, "no architecture"),
+        ({"format_version": 99}, "Update COVIDSeg"),
+        ({"classes": ["liver"]}, "must be 'lesion'"),
+        ({"preprocessing": {"pixel_mm": "1"}}, "pixel_mm is '1'"),
+    ],
+)
+def test_a_damaged_or_foreign_model_is_refused(tmp_path, change, message):
+    folder = shutil.copytree(find_model("default"), tmp_path / "model")
+    (folder / "card.json").write_text(json.dumps(json.loads((folder / "card.json").read_text()) | change))
+    with pytest.raises(COVIDSegError, match=message):
+        Model.load(folder)

@@ -1,0 +1,15 @@
+"""The real CT that tests and benchmarks use. It is not part of the project."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+PACKED = Path(os.environ.get("COVIDSEG_DATA", ROOT.parent / "shared" / "data"))
+LEFT_OUT = ("coronacases_002", "coronacases_005", "coronacases_010", "radiopaedia_36_86526_0")
+"""The whole scans of the default model's test patients."""
+
+
+def unpack(folder, *cases):
+    subprocess.run([sys.executable, PACKED / "unpack.py", folder, *cases], check=True)

@@ -1,0 +1,218 @@
+import copy
+import dataclasses
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import COVIDSegLogic as engine
+from COVIDSegLogic import COVIDSegError
+from COVIDSegLogic.errors import CancelledError
+from COVIDSegLogic.hounsfield import fingerprint
+from COVIDSegLogic.io.nrrd import write_nrrd
+from COVIDSegLogic.io.scan import read_scan
+from COVIDSegLogic.metrics import dice
+from COVIDSegLogic.networks import ARCHITECTURE_NAMES
+from COVIDSegLogic.networks.architectures import build_network
+from training import loop
+from training.checkpoint import Checkpoint
+from training.dataset import find_cases, read_manifest
+from training.losses import segmentation_loss
+from training.lung_rule import rule_derived_lungs
+from training.preparation import prepare
+from training.recipe import Augmentation, Data, Optimisation, Sampling, load_recipe
+from training.sampling import Sampler
+from training.scoring import verdict
+from training.splits import merged_patients, patients_to_test
+
+from ..real_data import ROOT
+
+
+def recipe_file(folder, steps, based_on="standard", patch=64, more=""):
+    path = folder / "recipe.toml"
+    path.write_text(
+        f'based_on = "{based_on}"\n{more}\n[sampling]\npatch = {patch}\nbatch = 4\n[optimisation]\nsteps = {steps}\n'
+    )
+    return path
+
+
+def test_a_new_model_learns_and_is_scored_on_a_patient_that_it_never_saw(phantom_dataset, tmp_path):
+    recipe = recipe_file(tmp_path, 250, patch=96)
+    card = engine.train(phantom_dataset, tmp_path / "model", recipe=recipe).card
+    assert (card.training["patients"], card.scores["volumes"]["patients"]) == (4, 1)
+    assert card.scores["volumes"]["dice"] > 0.6
+    assert sum(fingerprint(read_scan(case).volume) in card.fingerprints for case in phantom_dataset.iterdir()) == 4
+    assert "case " not in (tmp_path / "model" / "card.json").read_text()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "recipe.toml"]
+    with pytest.raises(COVIDSegError, match="never overwritten"):
+        engine.train(phantom_dataset, tmp_path / "model", recipe=recipe)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURE_NAMES[1:])
+def test_every_architecture_trains_saves_and_loads(phantom_dataset, tmp_path, architecture):
+    from COVIDSegLogic.inference.model import Model
+
+    recipe = recipe_file(tmp_path, 2, more="[data]\ntest_share = 0")
+    engine.train(phantom_dataset / "case 0", tmp_path / "model", recipe=recipe, architecture=architecture)
+    model = Model.load(tmp_path / "model")
+    assert model.probabilities(torch.zeros(1, model.card.preprocessing.channels, 37, 50), torch.float32).shape == (
+        1,
+        3,
+        37,
+        50,
+    )
+
+
+def test_fine_tuning_on_three_one_class_cases_keeps_lungs_and_classes(covidseg, real, real_scan, tmp_path):
+    for name in ("medseg_000", "radiopaedia_29_86490_1", "radiopaedia_4_85506_1"):
+        shutil.copytree(real(name), tmp_path / "set" / name, ignore=shutil.ignore_patterns("lungs*", "pattern*"))
+    output = covidseg(
+        "train", tmp_path / "set", "--from", "default", "--minutes", 0.15, "-o", tmp_path / "tuned"
+    ).stdout
+    assert "too few to tell" in output
+    card = json.loads((tmp_path / "tuned" / "card.json").read_text())
+    assert card["licence"] == engine.models()["default"].licence
+    assert set(card["fingerprints"]) >= set(engine.models()["default"].fingerprints)
+    assert 0.15 <= card["training"]["minutes"] < 0.5
+    for scan, layer, value, least in (
+        (real_scan, "lungs", 1, 0.98),
+        (read_scan(real("medseg_087")).volume, "lesion", 2, 0.75),
+    ):
+        old, new = (
+            engine.segment(scan, model=model).labels.layer(layer) == value for model in ("default", tmp_path / "tuned")
+        )
+        assert old.any()
+        assert dice(old, new) > least
+
+
+def test_a_resumed_run_ends_where_an_unbroken_one_does(phantom, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "_REPORT_SECONDS", 0)
+    recipe = dataclasses.replace(
+        load_recipe("standard"), sampling=Sampling(64, 2), optimisation=Optimisation(6, averaging=0.9)
+    )
+    cases = [prepare("a", *phantom, recipe.preprocessing, lung_rule=False)]
+    start = build_network(recipe.architecture, recipe.preprocessing.channels, 3)
+
+    def run(name, stop_at=None):
+        def report(share, position):
+            if position.step == stop_at:
+                raise CancelledError
+
+        network = copy.deepcopy(start)
+        loop.Trainer(network, cases, recipe, torch.device("cpu")).run(Checkpoint(tmp_path / name, "key"), report)
+        return network.state_dict()
+
+    with pytest.raises(CancelledError):
+        run("broken", stop_at=3)
+    resumed, unbroken = run("broken", stop_at=1), run("unbroken")
+    assert all(torch.equal(resumed[name], unbroken[name]) for name in unbroken)
+    assert not torch.equal(unbroken["stem.weight"], start.state_dict()["stem.weight"])
+
+
+def test_patches_keep_image_and_labels_together_and_mark_the_padding_unknown(phantom, random):
+    recipe = dataclasses.replace(
+        load_recipe("standard"),
+        sampling=Sampling(384, 8, 1, 0),
+        augmentation=Augmentation(zoom=(0.8, 1.2), rotation_degrees=40),
+    )
+    hu, targets, known = Sampler([prepare("a", *phantom, recipe.preprocessing, lung_rule=False)], recipe).batch(random)
+    centre = hu[:, hu.shape[1] // 2]
+    assert centre[targets[:, 0] > 0.99].quantile(0.01) > -750
+    assert centre[(targets[:, 1] > 0.99) & (targets[:, 0] == 0)].median() < -800
+    assert 0.1 < (known[:, 0] == 0).float().mean() < 0.9
+    assert (centre[known[:, 0] == 0] == -1024).all()
+
+
+def test_unlabelled_pixels_give_no_gradient():
+    logits = torch.randn(2, 2, 8, 8, generator=torch.manual_seed(0), requires_grad=True)
+    known = torch.ones(2, 2, 8, 8)
+    known[0, 1] = 0
+    segmentation_loss(logits, torch.ones_like(known), known, 1).sum().backward()
+    assert torch.equal(logits.grad != 0, known > 0)
+
+
+def test_rule_derived_lungs_agree_with_drawn_ones(real_ct, real_scan):
+    from COVIDSegLogic.io.label_files import read_labels
+
+    truth, every = read_labels(real_ct.parent, real_scan.grid), np.s_[:, ::2, ::2]
+    lungs, trusted = rule_derived_lungs(real_scan.array[every], truth.lesion[every] > 0, 1.37**2)
+    assert dice(lungs & trusted, (truth.lungs[every] > 0) & trusted) > 0.95
+
+
+@given(st.lists(st.tuples(st.sampled_from("abcdefgh"), st.sampled_from("0123456789")), min_size=1), st.integers(0, 99))
+def test_no_scan_or_seen_patient_is_on_both_sides_of_a_split(cases, seed):
+    names, scans = zip(*cases, strict=True)
+    patients = merged_patients(names, scans)
+    tested = patients_to_test(patients, patients[:1], Data(test_share=0.5), seed)
+    assert patients[0] not in tested
+    for keys in (names, scans):
+        sides = [
+            {key for key, patient in zip(keys, patients, strict=True) if (patient in tested) == side}
+            for side in (True, False)
+        ]
+        assert not sides[0] & sides[1]
+
+
+def test_a_group_of_a_collection_knows_its_patients(real):
+    real("radiopaedia_29_86490_1")
+    patients = {case.name: case.patient for case in find_cases(real("radiopaedia_29_86491_1").parent)}
+    assert patients["radiopaedia_29_86490_1"] == patients["radiopaedia_29_86491_1"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "case,patient\na,p\nb,p\n",
+        "\ufeffCase;Patient \r\n A ;P\r\n;\r\nb;p\r\n",
+        "Our cohort\n\nx\tpatient\tcase\n1\tp\ta\n2\tp\tb",
+    ],
+)
+def test_manifests_as_people_save_them(tmp_path, text):
+    (tmp_path / "cases.csv").write_bytes(text.encode())
+    assert read_manifest(tmp_path / "cases.csv") == {"a": "p", "b": "p"}
+
+
+def test_untouched_drafts_are_left_out_unless_asked_for(phantom, tmp_path):
+    case = tmp_path / "set" / "a"
+    engine.segment(phantom[0], case)
+    write_nrrd(case / "ct.nrrd", phantom[0].grid, [phantom[0].array])
+    options = {"start_from": "default", "recipe": recipe_file(tmp_path, 1, "fine-tune")}
+    with pytest.raises(COVIDSegError, match="untouched model drafts: 1"):
+        engine.train(case.parent, tmp_path / "model", **options)
+    assert engine.train(case.parent, tmp_path / "model", include_drafts=True, **options).card.training["cases"] == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[sampling]\npach = 3", "unknown entry 'pach'"),
+        ("[sampling]\nbatch = 0", "batch is 0"),
+        ("seed = 'a'", "seed is 'a'"),
+        ("= 1", "not TOML"),
+        ("based_on = 'r.toml'", "itself"),
+    ],
+)
+def test_a_wrong_recipe_names_its_mistake(tmp_path, text, message):
+    (tmp_path / "r.toml").write_text(text)
+    with pytest.raises(COVIDSegError, match=message):
+        load_recipe(tmp_path / "r.toml")
+
+
+def test_the_verdict_needs_enough_patients():
+    old = np.linspace(0.5, 0.7, 8)
+    assert "too few to tell" in verdict(old[:5], old[:5] + 0.2)
+    assert "new model is better" in verdict(old, old * 1.1)
+    assert "old model is better" in verdict(old, old * 0.9)
+    assert "no clear difference" in verdict(old, old)
+
+
+def test_the_loop_imports_without_the_image_libraries():
+    heavy = {"SimpleITK", "pydicom", "nibabel", "nrrd", "isal", "scipy"}
+    script = f"import sys, training.loop; assert not {heavy} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
