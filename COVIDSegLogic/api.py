@@ -5,47 +5,24 @@ from __future__ import annotations
 import importlib
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .card import Card, read_card
 from .catalog import DEFAULT_MODEL, find_model, model_folders
-from .draft import Draft
-from .io.atomic import replacing_files
+from .editing.review import Review
+from .errors import COVIDSegError
+from .io.atomic import replacing_files, write_json
 from .io.label_files import read_labels
-from .io.results import check_replaceable, write_result
+from .io.layout import MEASUREMENTS_FILE
+from .io.results import check_replaceable
 from .io.scan import Scan, read_scan
-from .labels import Labels
 from .locations import TRAINING_PACKAGE
 from .measurements import Figures, measure_labels
+from .outputs.export import Formats, write_outputs
 from .progress import Progress, portion, silent
+from .segmenting import Result, segment_scan, segmenter_for
 from .volume import Volume
-
-if TYPE_CHECKING:
-    from .inference.pipeline import Segmenter
-
-
-@dataclass(frozen=True)
-class Result:
-    labels: Labels
-    draft: Draft
-    measurements: Figures
-    device: str
-    notices: list[str]
-
-
-_loaded: Segmenter | None = None
-
-
-def segmenter_for(model: str | Path) -> Segmenter:
-    """The model last used stays loaded, for as long as its files stay the same."""
-    global _loaded  # noqa: PLW0603
-    from .inference.pipeline import Segmenter
-
-    if _loaded is None or not _loaded.is_current(model):
-        _loaded = Segmenter(model)
-    return _loaded
 
 
 def _as_scan(scan: str | Path | Volume, series: str | None) -> Scan:
@@ -59,37 +36,94 @@ def segment(
     model: str | Path = DEFAULT_MODEL,
     device: str = "auto",
     series: str | None = None,
+    lobes: str | Path | None = None,
     progress: Progress = silent,
+    **formats: bool,
 ) -> Result:
-    """Outline the lungs and lesions of a chest CT, and with `output`, write the results to that folder."""
+    """Outline the lungs and lesions of a chest CT, and with `output`, write the results to that folder.
+
+    `formats` are `report`, `dicom`, `nifti` and `csv`. With `lobes`, the tables are written too.
+    """
     find_model(model)
-    if output is not None:
-        check_replaceable(Path(output))
+    folder, wanted = _destination(output, formats | ({"csv": True} if lobes else {}))
+    if folder:
+        check_replaceable(folder)
     progress(0, "Reading the scan")
     # Importing torch takes about as long as reading a scan, so do both at once.
     with ThreadPoolExecutor(1) as pool:
         reading = pool.submit(_as_scan, scan, series)
-        segmenter = segmenter_for(model)
+        segmenter_for(model)
         read = reading.result()
-    outcome = segmenter.segment(read.volume, device, portion(progress, 0.2, 0.9))
-    if output is None:
-        figures = measure_labels(outcome.labels)
-    else:
-        progress(0.9, "Writing the results")
-        with replacing_files(Path(output)) as staging:
-            figures = write_result(staging, outcome.labels, outcome.draft)
-    return Result(outcome.labels, outcome.draft, figures, outcome.device, read.notices + outcome.notices)
+    return segment_scan(
+        read, folder, model, device, wanted, lobes=Path(lobes) if lobes else None, progress=portion(progress, 0.2, 1)
+    )
+
+
+def _destination(output: str | Path | None, formats: dict[str, bool]) -> tuple[Path | None, Formats]:
+    wanted = Formats(**formats)
+    if output is None and wanted.file_names:
+        raise COVIDSegError(f"{wanted.file_names[0]} needs a folder to go in. Give one with -o.")
+    return None if output is None else Path(output), wanted
 
 
 def measure(
     scan: str | Path | Volume,
     labels: str | Path,
+    output: str | Path | None = None,
     *,
     series: str | None = None,
     answers: Mapping[str, str] | None = None,
+    details: bool = False,
+    lobes: str | Path | None = None,
+    **formats: bool,
 ) -> Figures:
-    """The figures of measurements.json for any labels. `answers` says what unknown segments are."""
-    return measure_labels(read_labels(Path(labels), _as_scan(scan, series).volume.grid, answers))
+    """The figures of measurements.json for any labels, which are left as they are.
+
+    `answers` says what unknown segments are. `details` or `lobes` adds the findings by lesion, region and lobe.
+    """
+    from .findings.details import find_details
+    from .findings.lobes import read_lobes
+
+    folder, wanted = _destination(output, formats)
+    read, path = _as_scan(scan, series), Path(labels)
+    drawn = read_labels(path, read.volume.grid, answers)
+    if not drawn.kinds_in("lesion"):
+        raise COVIDSegError(f"{path} has no lesion segment, so there is nothing to measure. Give the lesions' labels.")
+    figures = measure_labels(drawn)
+    numbers = read_lobes(Path(lobes), drawn.grid, drawn.lungs) if lobes else None
+    found = find_details(read.volume, drawn, figures["partial"], numbers) if details or lobes else {}
+    notices = list(read.notices)
+    if folder:
+        review = Review.read(path if path.is_dir() else path.parent)
+        with replacing_files(folder) as staging:
+            write_json(staging / MEASUREMENTS_FILE, figures)
+            notices += write_outputs(staging, wanted, read, drawn, figures, review=review, lobes=numbers)
+    return figures | found | ({"notices": notices} if notices else {})
+
+
+def compare(before: str | Path, after: str | Path, *, answers: Mapping[str, str] | None = None) -> dict[str, Any]:
+    """The change between two result folders of one patient."""
+    from .findings.follow_up import compare_examinations, read_examination
+
+    return compare_examinations(read_examination(Path(before), answers), read_examination(Path(after), answers))
+
+
+def batch(
+    folder: str | Path,
+    output: str | Path,
+    *,
+    model: str | Path = DEFAULT_MODEL,
+    device: str = "auto",
+    scheduler: str | None = None,
+    progress: Progress = silent,
+    **formats: bool,
+) -> list[dict[str, Any]]:
+    """Segment every scan in a folder, and return the rows of cohort.csv."""
+    from .cohorts import Settings, run_batch
+
+    return run_batch(
+        Path(folder), Path(output), Settings(find_model(model), device, Formats(**formats)), scheduler, progress
+    )
 
 
 def demo(output: str | Path, *, device: str = "auto", progress: Progress = silent) -> Result:

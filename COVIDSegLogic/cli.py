@@ -1,11 +1,7 @@
 """The command line. It parses and prints; `api` does the work."""
 
 import gc
-import json
 import sys
-import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +10,7 @@ import typer
 import COVIDSegLogic as engine
 
 from .errors import COVIDSegError, one_line
-from .progress import Progress
+from .terminal import print_change, print_figures, print_json, print_table, progress_display, say
 
 app = typer.Typer(
     help="Outline and measure COVID-19 lesions in chest CT. For research use: not a medical device.",
@@ -36,24 +32,43 @@ Segments = Annotated[
 ]
 
 
+Report = Annotated[bool, typer.Option("--report", help="Write report.pdf.")]
+Dicom = Annotated[bool, typer.Option("--dicom", help="Write a DICOM segmentation and measurement report.")]
+Nifti = Annotated[bool, typer.Option("--nifti", help="Write NIfTI label maps.")]
+Csv = Annotated[bool, typer.Option("--csv", help="Write tables of the totals, lesions and regions.")]
+Lobes = Annotated[Path | None, typer.Option(help="Another tool's lobes, for figures by lobe and the severity score.")]
+
+
 @app.command()
 def segment(
-    scan: ScanPath, output: Output, model: ModelName = "default", device: Device = "auto", series: SeriesLabel = None
+    scan: ScanPath,
+    output: Output,
+    model: ModelName = "default",
+    device: Device = "auto",
+    series: SeriesLabel = None,
+    lobes: Lobes = None,
+    report: Report = False,
+    dicom: Dicom = False,
+    nifti: Nifti = False,
+    csv: Csv = False,
 ) -> None:
     """Outline the lungs and lesions of a chest CT, and measure them."""
-    with _progress() as progress:
-        result = engine.segment(scan, output, model=model, device=device, series=series, progress=progress)
-    _say(result.notices)
-    _print_figures(result.measurements)
+    formats = {"report": report, "dicom": dicom, "nifti": nifti, "csv": csv}
+    with progress_display() as progress:
+        result = engine.segment(
+            scan, output, model=model, device=device, series=series, lobes=lobes, progress=progress, **formats
+        )
+    say(result.notices)
+    print_figures(result.measurements)
 
 
 @app.command()
 def demo(output: Output = Path("covidseg-demo"), device: Device = "auto") -> None:
     """Segment a synthetic chest phantom, and draw the result."""
-    with _progress() as progress:
+    with progress_display() as progress:
         result = engine.demo(output, device=device, progress=progress)
-    _say(result.notices)
-    _print_figures(result.measurements)
+    say(result.notices)
+    print_figures(result.measurements)
     typer.echo(f"These figures are of a synthetic phantom. Its picture: {output / 'synthetic-result.png'}")
 
 
@@ -61,13 +76,54 @@ def demo(output: Output = Path("covidseg-demo"), device: Device = "auto") -> Non
 def measure(
     scan: ScanPath,
     labels: Annotated[Path, typer.Argument(help="A .seg.nrrd, a label map, or a folder of masks.")],
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="A folder for the figures and outputs.")] = None,
     series: SeriesLabel = None,
     segments: Segments = None,
+    details: Annotated[bool, typer.Option("--details", help="Also by lesion and region.")] = False,
+    lobes: Lobes = None,
+    report: Report = False,
+    dicom: Dicom = False,
+    nifti: Nifti = False,
+    csv: Csv = False,
     as_json: AsJson = False,
 ) -> None:
     """Measure labels that a person edited."""
-    figures = engine.measure(scan, labels, series=series, answers=_answers(segments))
-    (_print_json if as_json else _print_figures)(figures)
+    formats = {"report": report, "dicom": dicom, "nifti": nifti, "csv": csv}
+    figures = engine.measure(
+        scan, labels, output, series=series, answers=_answers(segments), details=details, lobes=lobes, **formats
+    )
+    say(figures.pop("notices", ()))
+    (print_json if as_json else print_figures)(figures)
+
+
+@app.command()
+def compare(before: Path, after: Path, segments: Segments = None, as_json: AsJson = False) -> None:
+    """Show the change between two result folders of one patient."""
+    change = engine.compare(before, after, answers=_answers(segments))
+    (print_json if as_json else print_change)(change)
+
+
+@app.command()
+def batch(
+    folder: Annotated[Path, typer.Argument(help="A folder of scans and DICOM studies, at any depth.")],
+    output: Output,
+    model: ModelName = "default",
+    device: Device = "auto",
+    scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")] = None,
+    report: Report = False,
+    dicom: Dicom = False,
+    nifti: Nifti = False,
+    csv: Csv = False,
+) -> None:
+    """Segment a cohort into one table. After a stop, the same command carries on."""
+    formats = {"report": report, "dicom": dicom, "nifti": nifti, "csv": csv}
+    with progress_display() as progress:
+        rows = engine.batch(
+            folder, output, model=model, device=device, scheduler=scheduler, progress=progress, **formats
+        )
+    if failed := sum(row["status"] == "failed" for row in rows):
+        raise COVIDSegError(f"{failed} of {len(rows)} scans failed. {output / 'cohort.csv'} gives each one's reason.")
+    typer.echo(f"All {len(rows)} scans are in {output / 'cohort.csv'}")
 
 
 @app.command()
@@ -77,16 +133,16 @@ def models(
 ) -> None:
     """List the trained models."""
     if add:
-        _say([f"Added as {engine.import_model(add)}."])
+        say([f"Added as {engine.import_model(add)}."])
     cards = engine.models()
     if as_json:
-        _print_json({name: card.to_record() for name, card in cards.items()})
+        print_json({name: card.to_record() for name, card in cards.items()})
         return
     rows = [
         [name, card.architecture, _dice_in_words(card.scores.get("volumes")), card.licence]
         for name, card in cards.items()
     ]
-    _print_table([["Model", "Architecture", "Lesion Dice, left out", "Licence"], *rows], align=str.ljust)
+    print_table([["Model", "Architecture", "Lesion Dice, left out", "Licence"], *rows], align=str.ljust)
 
 
 @app.command()
@@ -94,9 +150,9 @@ def architectures(as_json: AsJson = False) -> None:
     """List the networks, with their trainable parameters for one class."""
     counts = engine.architectures()
     if as_json:
-        _print_json(counts)
+        print_json(counts)
     else:
-        _print_table([[name, f"{count:,}"] for name, count in counts.items()])
+        print_table([[name, f"{count:,}"] for name, count in counts.items()])
 
 
 @app.command()
@@ -112,7 +168,7 @@ def train(
     segments: Segments = None,
 ) -> None:
     """Train or fine-tune a model. After a stop, the same command carries on."""
-    with _progress() as progress:
+    with progress_display() as progress:
         trained = engine.train(
             dataset,
             output,
@@ -125,7 +181,7 @@ def train(
             answers=_answers(segments),
             progress=progress,
         )
-    _say(trained.notices)
+    say(trained.notices)
     scores = trained.card.scores
     for group in ("volumes", "single_slices"):
         if group in scores:
@@ -140,9 +196,9 @@ def evaluate(prediction: Path, truth: Path, segments: Segments = None, as_json: 
     """Score predicted lesions against true ones: two files, or two folders of cases."""
     scores = engine.evaluate(prediction, truth, answers=_answers(segments))
     if as_json:
-        _print_json(scores)
+        print_json(scores)
     else:
-        _print_table(
+        print_table(
             [[key, "–" if value is None else f"{value:.3f}"] for key, value in scores.items() if key != "cases"]
         )
 
@@ -155,52 +211,6 @@ def _answers(pairs: list[str] | None) -> dict[str, str]:
 
 def _dice_in_words(scores: dict[str, Any] | None) -> str:
     return f"{scores['dice']:.3f} ({scores['patients']} patient{'s' * (scores['patients'] > 1)})" if scores else "–"
-
-
-@contextmanager
-def _progress() -> Iterator[Progress]:
-    """A bar in a terminal. In a log, a line now and then, and none for quick work."""
-    if sys.stderr.isatty():
-        from rich import progress as bars
-        from rich.console import Console
-
-        columns = (bars.BarColumn(), bars.TaskProgressColumn(), bars.TextColumn("{task.description}", markup=False))
-        with bars.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-            task = bar.add_task("", total=1)
-            yield lambda share, stage: bar.update(task, completed=share, description=stage)
-        return
-    last = time.monotonic()
-
-    def log(share: float, stage: str) -> None:
-        nonlocal last
-        if time.monotonic() - last > 10:
-            last = time.monotonic()
-            _say([f"{share:4.0%} {stage}"])
-
-    yield log
-
-
-def _say(lines: Iterable[str]) -> None:
-    for line in lines:
-        typer.echo(line, err=True)
-
-
-def _print_json(record: Any) -> None:
-    typer.echo(json.dumps(record, indent=2))
-
-
-def _print_table(rows: Sequence[Sequence[str]], align: Any = str.rjust) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for name, *cells in rows:
-        typer.echo("  ".join([name.ljust(widths[0]), *map(align, cells, widths[1:])]).rstrip())
-
-
-def _print_figures(figures: dict[str, Any]) -> None:
-    from .measurements import COLUMN_NAMES, cautions, table_rows
-
-    _print_table([["", *COLUMN_NAMES], *table_rows(figures)])
-    for line in cautions(figures):
-        typer.echo(line)
 
 
 def main() -> None:

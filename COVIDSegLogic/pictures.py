@@ -44,7 +44,7 @@ class Views:
             plane, cmap="gray", vmin=low, vmax=high, aspect=spacing[0] / spacing[1], origin="lower" if axis else "upper"
         )
         axes.set_autoscale_on(False)
-        for kind in reversed(self.kinds):
+        for kind in sorted(self.kinds, key=lambda kind: kind.layer == "lesion"):
             mask = np.pad(np.moveaxis(self.layers[kind.layer], axis, 0)[index] == kind.value, 1)
             if mask.any():
                 rows, columns = (np.arange(size) - 1 for size in mask.shape)
@@ -52,7 +52,7 @@ class Views:
                 axes.contour(columns, rows, mask, [0.5], colors=[kind.colour], linewidths=width)
         for side, place in (("R", 0.03), ("L", 0.97)):
             axes.text(
-                place, 0.97, side, transform=axes.transAxes, ha="center", va="top", color="#0a6ebd", weight="bold"
+                place, 0.97, side, transform=axes.transAxes, ha="center", va="top", color="#2f9bff", weight="bold"
             )
         axes.set_axis_off()
 

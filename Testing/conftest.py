@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pydicom
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -117,3 +118,19 @@ def one_class_model(home):
     card = dataclasses.replace(model.card, classes=("lesion",), weights_sha256=hashlib.sha256(weights).hexdigest())
     write_json(folder / "card.json", card.to_record())
     return folder.name
+
+
+@pytest.fixture(scope="session")
+def source(real):
+    """An untouched DICOM series."""
+    return real("lungdx_a0002_soft")
+
+
+@pytest.fixture(scope="session")
+def clean(source):
+    return read_scan(source).volume
+
+
+@pytest.fixture
+def slices(source):
+    return [pydicom.dcmread(path) for path in sorted(source.iterdir())]

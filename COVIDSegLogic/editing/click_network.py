@@ -4,7 +4,6 @@ import functools
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
 
 from ..locations import RESOURCES
 from ..volume import Array
@@ -30,4 +29,7 @@ class ClickNetwork:
 
 @functools.cache
 def load_click_network(path: Path = SHIPPED) -> ClickNetwork:
+    # Here, so that the panel opens before this is installed.
+    import safetensors.numpy
+
     return ClickNetwork(safetensors.numpy.load(path.read_bytes()))

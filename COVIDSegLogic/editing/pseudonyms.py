@@ -22,3 +22,8 @@ def pseudonym(patient_id: str) -> str:
     if not (key := path.read_bytes().strip()):
         raise COVIDSegError(f"{path} is empty. Restore it from a copy, or delete it to make a new key.")
     return hmac.new(key, patient_id.strip().casefold().encode(), "sha256").hexdigest()[:16]
+
+
+def key_name() -> str:
+    """Tells one key from another without revealing either."""
+    return pseudonym("which key")

@@ -5,13 +5,15 @@ from __future__ import annotations
 import dataclasses
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from .. import runs
 from ..errors import COVIDSegError
+from ..io.layout import REVIEW_FILE
 from ..labels import Labels
 from ..metrics import dice
-from ..records import check_version, from_record
+from ..records import check_version, from_record, read_json
 
 REVIEW_VERSION = 1
 STATES = DRAFT, REFINED, CHECKED, APPROVED = ("draft", "refined", "checked", "approved")
@@ -65,6 +67,18 @@ class Review:
         if self.state != APPROVED or labels.digest() == self.digest:
             return self
         return self._with(REFINED, who, labels, lesion_cm3, "edited after approval")
+
+    def as_of(self, labels: Labels, lesion_cm3: float) -> Review:
+        """For a report: no signature covers what was drawn after it."""
+        review = self.in_view_of(labels, lesion_cm3)
+        if review.state == DRAFT or labels.digest() == review.digest:
+            return review
+        return review._with(REFINED, "", labels, lesion_cm3, "edited since")
+
+    @classmethod
+    def read(cls, folder: Path) -> Review:
+        path = folder / REVIEW_FILE
+        return cls.from_record(read_json(path, REVIEW_VERSION), str(path)) if path.exists() else cls()
 
     def _with(self, state: str, who: str, labels: Labels, lesion_cm3: float, note: str = "") -> Review:
         lesion = labels.right_handed("lesion")

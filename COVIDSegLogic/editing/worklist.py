@@ -17,7 +17,7 @@ from ..io.atomic import new_folder, replacing_files, write_json
 from ..io.cohort import find_scans
 from ..io.layout import REVIEW_FILE, SEGMENTATION_FILE, WORKLIST_FILE
 from ..records import read_json
-from .review import DRAFT, REVIEW_VERSION, Review
+from .review import DRAFT, Review
 
 WORKLIST_VERSION = 1
 RESULTS_FOLDER = "covidseg-results"
@@ -40,8 +40,7 @@ class Entry:
         return (self.folder / SEGMENTATION_FILE).exists()
 
     def review(self) -> Review:
-        path = self.folder / REVIEW_FILE
-        return Review.from_record(read_json(path, REVIEW_VERSION), str(path)) if path.exists() else Review()
+        return Review.read(self.folder)
 
     def state(self) -> str:
         try:
@@ -97,6 +96,12 @@ class Claim:
         except Timeout as error:
             raise CaseInUseError(f"Another reader has {entry.name} open. Go on to another case.") from error
         self.note_contents()
+
+    def __enter__(self) -> Claim:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
 
     def note_contents(self) -> None:
         self._seen = self._contents()

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..editing.pseudonyms import key_path, pseudonym
+from ..editing.pseudonyms import key_name, key_path
 from ..errors import COVIDSegError
 from ..hounsfield import check_ct, fingerprint
 from ..labels import Labels
@@ -18,7 +18,7 @@ def export_case(dataset: Path, scan: Volume, labels: Labels, patient: str | None
     """`patient` is a pseudonym. The same scan always goes to the same folder, so adding it again updates it."""
     check_ct(scan)
     folder = dataset / f"case-{fingerprint(scan)[:12]}"
-    key = pseudonym("which key")
+    key = key_name()
     others = (read_json(path, CASE_VERSION) for path in dataset.glob(f"case-*/{CASE_FILE}"))
     if patient and any(other.get("key") not in (None, key) for other in others):
         raise COVIDSegError(

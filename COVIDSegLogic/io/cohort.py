@@ -1,8 +1,8 @@
 """Find the scans in a folder of mixed studies."""
 
 import os
-import warnings
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import pydicom
@@ -47,11 +47,8 @@ def _study_of(files: list[Path]) -> tuple[str, ...] | None:
     for path, _ in zip(filter(is_dicom, files), range(_FILES_TRIED), strict=False):
         # A folder that cannot be read is still listed, so that it is reported rather than dropped.
         found = (str(path.parent),)
-        with warnings.catch_warnings(action="ignore"):
-            try:
-                header = pydicom.dcmread(path, force=True, stop_before_pixels=True)
-                if uid := text(header, "StudyInstanceUID"):
-                    return uid, text(header, "PatientID")
-            except Exception:  # pydicom raises a dozen unrelated types for a broken file.
-                continue
+        with suppress(Exception):  # pydicom raises a dozen unrelated types for a broken file.
+            header = pydicom.dcmread(path, force=True, stop_before_pixels=True)
+            if uid := text(header, "StudyInstanceUID"):
+                return uid, text(header, "PatientID")
     return found

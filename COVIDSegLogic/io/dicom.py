@@ -3,7 +3,6 @@
 import itertools
 import shutil
 import tempfile
-import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -25,16 +24,23 @@ _AS_MUCH_LUNG = 0.7
 
 def read_dicom(path: Path, label: str | None = None) -> Scan:
     """`path` is a folder, a zip, or one file, which stands for its series."""
-    with warnings.catch_warnings(), _files(path) as files:
-        # pydicom quotes malformed values in its warnings, and those may be the patient's.
-        warnings.filterwarnings("ignore", module="pydicom")
-        contents = survey(files)
-        own = [series for series in contents.series if any(frame.path == path for frame in series.frames)]
-        if not (own or path.is_dir() or path.name == "DICOMDIR" or path.suffix.lower() == ".zip"):
-            contents = survey([path])
-        series, notices = (own[0], []) if own and label is None else _choose(contents, path, label)
-        _check_none_broken(contents, series)
-        volume, remarks = read_series(series)
+    with _files(path) as files:
+        return _read(files, path, label)
+
+
+def read_dicom_files(files: list[Path]) -> Scan:
+    """The very files that Slicer loaded a volume from."""
+    return _read(files, files[0].parent, None)
+
+
+def _read(files: list[Path], path: Path, label: str | None) -> Scan:
+    contents = survey(files)
+    own = [series for series in contents.series if any(frame.path == path for frame in series.frames)]
+    if not (own or path.is_dir() or path.name == "DICOMDIR" or path.suffix.lower() == ".zip"):
+        contents = survey([path])
+    series, notices = (own[0], []) if own and label is None else _choose(contents, path, label)
+    _check_none_broken(contents, series)
+    volume, remarks = read_series(series)
     return Scan(volume, notices + remarks, series)
 
 
@@ -94,7 +100,7 @@ def _choose(contents: Contents, path: Path, label: str | None) -> tuple[Series, 
         return found[0], []
     amounts = [_enclosed_air(series) for series in found]
     chests = [series for series, amount in zip(found, amounts, strict=True) if amount >= _AS_MUCH_LUNG * max(amounts)]
-    patients = {text(series.header, "PatientID") for series in found}
+    patients = {series.patient_id for series in found}
     if len(patients) > 1 or len({text(series.header, "StudyDate") for series in chests}) > 1:
         raise COVIDSegError(f"{path} holds several patients or studies. Choose with --series from: {listing}.")
     best = max(chests, key=lambda one: (one.is_axial, "DERIVED" not in text(one.header, "ImageType"), len(one.frames)))

@@ -34,7 +34,7 @@ def read_series(series: Series) -> tuple[Volume, list[str]]:
     if count > 1:
         step = (series.frames[-1].position - first.position) / (count - 1)
     else:
-        step = first.normal * float(first.header.get("SliceThickness") or 1)
+        step = first.normal * (series.thickness_mm or 1)
     affine = np.eye(4)
     row, column = first.cosines[3:] * first.pixel_mm[0], first.cosines[:3] * first.pixel_mm[1]
     affine[:3] = np.column_stack([step, row, column, first.position])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -14,6 +15,10 @@ import pydicom
 from pydicom.dataset import Dataset
 
 from ..volume import Array
+
+# pydicom quotes malformed values in its warnings, and those may be the patient's. They come whenever a value is first
+# used, in any thread, so a context manager cannot hold them.
+warnings.filterwarnings("ignore", module="pydicom")
 
 _SAME_POSITION_MM = 0.01
 _MAGIC_AT = 128
@@ -54,6 +59,18 @@ class Series:
         return self.frames[0].header
 
     @property
+    def patient_id(self) -> str:
+        return text(self.header, "PatientID")
+
+    @property
+    def kernel(self) -> str:
+        return text(self.header, "ConvolutionKernel")
+
+    @property
+    def thickness_mm(self) -> float:
+        return float(self.header.get("SliceThickness") or 0)
+
+    @property
     def is_axial(self) -> bool:
         return bool(abs(self.frames[0].normal[2]) > 0.7)
 
@@ -63,7 +80,7 @@ class Series:
 
     def __str__(self) -> str:
         step = f" at {np.median(np.diff(self.heights)):.3g} mm" if len(self.frames) > 1 else ""
-        kernel = f", kernel {text(self.header, 'ConvolutionKernel')}" if self.header.get("ConvolutionKernel") else ""
+        kernel = self.kernel and f", kernel {self.kernel}"
         return f"{self.label} ({len(self.frames)} {'axial ' * self.is_axial}slices{step}{kernel})"
 
 

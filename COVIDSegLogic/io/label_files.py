@@ -10,7 +10,17 @@ import numpy as np
 from ..errors import COVIDSegError
 from ..labels import UNLABELLED, Labels, Source
 from ..regrid import placed
-from ..segments import CONSOLIDATION, GROUND_GLASS, KIND_TAG, KINDS, LESION, SOURCE_TAG, UnknownSegmentError, kind_of
+from ..segments import (
+    CONSOLIDATION,
+    GROUND_GLASS,
+    KIND_TAG,
+    KINDS,
+    LAYERS,
+    LESION,
+    SOURCE_TAG,
+    UnknownSegmentError,
+    kind_of,
+)
 from ..volume import Array, Grid, Volume
 from .images import image_files, image_stem, read_layers
 from .seg_nrrd import SegmentEntry, segment_entries
@@ -20,7 +30,7 @@ Answers = Mapping[str, str] | None
 
 _PATTERN_NAMES = {1: "ground-glass", 2: "consolidation", 3: "pleural effusion"}
 _MASKS = ("lesion", "pattern", "lungs")
-_NOT_LABELS = ("ct", "probabilities")
+_NOT_LABELS = ("ct", "probabilities", "lesion-labels", "lungs-labels")
 
 
 def label_files(folder: Path) -> list[Path]:
@@ -114,6 +124,10 @@ def _label_names(path: Path, values: list[int]) -> dict[int, str]:
     stem = image_stem(path) or ""
     if names := _colour_table(path.parent, stem):
         return {value: names.get(value, str(value)) for value in values}
+    if stem.removesuffix("-labels") in LAYERS and stem.endswith("-labels"):
+        return {
+            kind.value: kind.name for kind in KINDS if stem.startswith(kind.layer) and kind.value in (values or [1])
+        }
     if stem.lower() == "pattern":
         return {value: str(value) for value in values} | _PATTERN_NAMES
     if len(values) > 1:

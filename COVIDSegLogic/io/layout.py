@@ -7,3 +7,4 @@ REVIEW_FILE = "review.json"
 CASE_FILE = "case.json"
 CASE_VERSION = 1
 WORKLIST_FILE = "worklist.json"
+ACQUISITION_FILE = "acquisition.json"

@@ -33,3 +33,12 @@ def read_nifti(path: Path) -> Volume:
             array[start : start + _SLAB] = stored[:, :, start : start + _SLAB].T
         stream.read(1)  # Reaching the end makes gzip verify its checksum.
     return Volume(array, grid)
+
+
+def write_nifti(path: Path, volume: Volume) -> None:
+    image = nibabel.Nifti1Image(volume.array.T, LPS_TO_RAS @ volume.grid.ijk_to_lps)
+    image.header.set_xyzt_units("mm")
+    image.set_sform(image.affine, "scanner")
+    image.set_qform(image.affine, "scanner")
+    with igzip.open(path, "wb", compresslevel=1) as stream:
+        stream.write(image.to_bytes())

@@ -42,12 +42,17 @@ def read_draft(path: Path, grid: Grid) -> Draft:
     return Draft.from_volume(layers[0], grid, source)
 
 
-def check_replaceable(folder: Path) -> None:
-    """Raise if writing a result to `folder` could destroy a person's work."""
+def is_replaceable(folder: Path) -> bool:
+    """False if writing a result to `folder` could destroy a person's work."""
     path = folder / SEGMENTATION_FILE
-    if (folder / REVIEW_FILE).exists() or (path.exists() and not _is_untouched(path)):
+    return not (folder / REVIEW_FILE).exists() and (not path.exists() or _is_untouched(path))
+
+
+def check_replaceable(folder: Path) -> None:
+    if not is_replaceable(folder):
         raise COVIDSegError(
-            f"{path} has been edited or reviewed, and is never overwritten. Choose another output folder."
+            f"{folder / SEGMENTATION_FILE} has been edited or reviewed, and is never overwritten. "
+            "Choose another output folder."
         )
 
 

@@ -1,4 +1,3 @@
-import copy
 import shutil
 import zipfile
 
@@ -14,36 +13,7 @@ from COVIDSegLogic import COVIDSegError
 from COVIDSegLogic.io import dicom
 from COVIDSegLogic.io.scan import read_scan
 
-
-@pytest.fixture(scope="module")
-def source(real):
-    return real("lungdx_a0002_soft")
-
-
-@pytest.fixture(scope="module")
-def clean(source):
-    return read_scan(source).volume
-
-
-@pytest.fixture
-def slices(source):
-    return [pydicom.dcmread(path) for path in sorted(source.iterdir())]
-
-
-def save(datasets, folder, prefix="IM"):
-    folder.mkdir(parents=True, exist_ok=True)
-    for number, dataset in enumerate(datasets):
-        dataset.save_as(folder / f"{prefix}{number * 7 % 1000:03}", enforce_file_format=True)
-    return folder
-
-
-def changed(datasets, **values):
-    copies = copy.deepcopy(datasets)
-    for dataset in copies:
-        dataset.SOPInstanceUID = uid.generate_uid()
-        for keyword, value in values.items():
-            setattr(dataset, keyword, value)
-    return copies
+from ..dicom_variants import changed, enhanced, save
 
 
 def assert_same(path, clean, **options):
@@ -99,36 +69,6 @@ def test_slope_and_intercept_may_change_from_slice_to_slice(slices, clean, tmp_p
     assert_same(save(slices, tmp_path), clean)
 
 
-def enhanced(slices):
-    def item(dataset, *keywords):
-        part = pydicom.Dataset()
-        for keyword in keywords:
-            part[keyword] = dataset[keyword]
-        return [part]
-
-    whole, shared = copy.deepcopy(slices[0]), pydicom.Dataset()
-    shared.PlaneOrientationSequence = item(whole, "ImageOrientationPatient")
-    shared.PixelMeasuresSequence = item(whole, "PixelSpacing", "SliceThickness")
-    whole.SharedFunctionalGroupsSequence, whole.PerFrameFunctionalGroupsSequence = (
-        [shared],
-        [pydicom.Dataset() for _ in slices],
-    )
-    for frame, dataset in zip(whole.PerFrameFunctionalGroupsSequence, slices, strict=True):
-        frame.PlanePositionSequence = item(dataset, "ImagePositionPatient")
-        frame.PixelValueTransformationSequence = item(dataset, "RescaleSlope", "RescaleIntercept")
-    for keyword in (
-        "ImagePositionPatient",
-        "ImageOrientationPatient",
-        "PixelSpacing",
-        "RescaleSlope",
-        "RescaleIntercept",
-    ):
-        del whole[keyword]
-    whole.SOPClassUID, whole.NumberOfFrames = uid.EnhancedCTImageStorage, len(slices)
-    whole.PixelData = b"".join(dataset.PixelData for dataset in slices)
-    return whole
-
-
 def test_enhanced_multi_frame(slices, clean, tmp_path):
     assert_same(save([enhanced(slices)], tmp_path), clean)
 
@@ -146,8 +86,7 @@ def test_a_patient_disc_and_its_zip_yield_the_chest(slices, clean, tmp_path):
     for number, dataset in enumerate(abdomen):
         dataset.ImagePositionPatient = [0, 0, 8 * number]
     save(abdomen, disc / "DICOM" / "SE3")
-    FileSet().write(tmp_path / "index")
-    shutil.copy(tmp_path / "index" / "DICOMDIR", disc)
+    FileSet().write(disc)
     (disc / "README.TXT").write_text("Viewer")
     for path in (disc, disc / "DICOMDIR", shutil.make_archive(tmp_path / "disc", "zip", disc)):
         assert "--series: 77 (35 axial slices" in assert_same(path, clean).notices[0]

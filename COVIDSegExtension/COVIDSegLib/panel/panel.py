@@ -12,6 +12,7 @@ from COVIDSegLogic.locations import RESOURCES
 
 from ..scene.session import Session
 from ..scene.worker import shared_worker
+from .findings import FindingsSection
 from .refine import RefineSection
 from .retrain import RetrainSection
 from .review import ReviewSection
@@ -30,7 +31,7 @@ class Panel:
         self.refine = RefineSection(self.ui, self.session)
         self.worklist = WorklistSection(self.ui, self.session)
         self.segment = SegmentSection(self.ui, self.session)
-        others = (ReviewSection(self.ui, self.session), RetrainSection(self.ui, self.session))
+        others = (kind(self.ui, self.session) for kind in (FindingsSection, ReviewSection, RetrainSection))
         self._sections = (self.segment, self.refine, self.worklist, *others)
         self._shown = -1
         self._ticking = False

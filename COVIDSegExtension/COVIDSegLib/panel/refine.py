@@ -11,6 +11,7 @@ from COVIDSegLogic.editing import clicks
 from ..scene.case import Case, Click
 from ..scene.display import show_uncertainty
 from ..scene.picking import Picker, editor_settings
+from .requirements import ensure_requirements
 from .section import Section
 
 _BRUSHES = ("Paint", "Erase", "Draw")
@@ -168,6 +169,7 @@ class RefineSection(Section):
             button.checked = False
 
     def _click(self, tool: Click, ras: list[float]) -> None:
+        ensure_requirements()
         self.session.edit(lambda case: case.click(tool, ras))
 
     def _click_under_mouse(self, tool: Click) -> None:

@@ -16,9 +16,9 @@ from COVIDSegLogic.errors import COVIDSegError
 from ..scene.worker import uses_own_python
 
 TORCH = "torch>=2.4,<3"
-FOR_THE_PANEL = ("filelock>=3.12", "isal>=1.6", "nibabel>=5.2", "pynrrd>=1.0")
-FOR_THE_WORKER = ("matplotlib>=3.8", "safetensors>=0.4", TORCH)
-_BUNDLED = ("highdicom", "numpy", "pillow", "pydicom", "scipy", "simpleitk")
+FOR_THE_PANEL = ("filelock>=3.12", "isal>=1.6", "nibabel>=5.2", "pynrrd>=1.0", "safetensors>=0.4")
+FOR_THE_WORKER = ("matplotlib>=3.8", TORCH)
+BUNDLED = ("highdicom", "numpy", "pillow", "pydicom", "scipy", "simpleitk")
 
 
 def _installed(name: str) -> str | None:
@@ -83,7 +83,7 @@ def _bundled_packages_held() -> Iterator[None]:
     before = os.environ.get("PIP_CONSTRAINT", "")
     with tempfile.TemporaryDirectory() as folder:
         constraints = Path(folder) / "constraints.txt"
-        constraints.write_text("".join(f"{name}=={version}\n" for name in _BUNDLED if (version := _installed(name))))
+        constraints.write_text("".join(f"{name}=={version}\n" for name in BUNDLED if (version := _installed(name))))
         os.environ["PIP_CONSTRAINT"] = f"{before} {constraints.as_uri()}".strip()
         try:
             yield

@@ -13,11 +13,12 @@ from COVIDSegLogic.io.atomic import write_json
 from COVIDSegLogic.io.layout import DRAFT_FILE, MEASUREMENTS_FILE, REVIEW_FILE, SEGMENTATION_FILE
 from COVIDSegLogic.io.results import write_draft
 from COVIDSegLogic.labels import Source
+from COVIDSegLogic.outputs.export import remove_outputs
 from COVIDSegLogic.worker.client import Job
 
 from .case import Case, case_of, in_scene
 from .display import show_case
-from .retraining import PATIENT_ATTRIBUTE
+from .origins import note_origin
 from .segmenting import new_segmentation
 from .session import Session
 from .volumes import fill_volume
@@ -106,6 +107,7 @@ class ReadingList:
         except SavedAsideError:
             self._saved_mark = _mark(case)
             raise
+        remove_outputs(claim.entry.folder)
         self._saved_mark, self._saved_draft = _mark(case), revision.draft.source if revision else None
         self._note_state(self.entries.index(claim.entry))
 
@@ -163,7 +165,7 @@ class ReadingList:
             raise
         self._leave()
         fill_volume(volume, answer["scan"])
-        volume.SetAttribute(PATIENT_ATTRIBUTE, answer["patient"])
+        note_origin(volume, answer["acquisition"], entry.scan)
         case = case_of(node)
         case.attach(volume)
         if answer["draft"]:

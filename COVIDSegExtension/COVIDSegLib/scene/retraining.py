@@ -3,17 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-import slicer
-
 from COVIDSegLogic.catalog import find_model, free_model_folder
 from COVIDSegLogic.editing.pseudonyms import pseudonym
 from COVIDSegLogic.errors import COVIDSegError
 from COVIDSegLogic.worker.client import Job
 
+from .origins import acquisition_of
 from .session import Session
 from .volumes import volume_of
 
-PATIENT_ATTRIBUTE = "COVIDSeg.Patient"
 _COMPARED = {
     "dice": "Lesion Dice",
     "volume_error_percent": "Volume error (%)",
@@ -23,20 +21,9 @@ _COMPARED = {
 }
 
 
-def known_patient(volume: Any) -> str:
-    """The pseudonym of a volume that came from DICOM, else nothing."""
-    if stored := volume.GetAttribute(PATIENT_ATTRIBUTE):
-        return str(stored)
-    tree, names = volume.GetScene().GetSubjectHierarchyNode(), slicer.vtkMRMLSubjectHierarchyConstants
-    item = tree.GetItemByDataNode(volume)
-    patient = item and tree.GetItemAncestorAtLevel(item, names.GetDICOMLevelPatient())
-    patient_id = tree.GetItemAttribute(patient, names.GetDICOMPatientIDAttributeName()) if patient else ""
-    return pseudonym(patient_id) if patient_id else ""
-
-
 def add_to_training_set(session: Session, dataset: str, patient_id: str = "") -> None:
     _, labels, _ = session.finished_case()
-    patient = pseudonym(patient_id) if patient_id.strip() else known_patient(session.volume)
+    patient = pseudonym(patient_id) if patient_id.strip() else acquisition_of(session.volume).patient
     arguments = {"scan": volume_of(session.volume), "labels": labels, "patient": patient, "state": session.review.state}
     unused = session.review.state == "draft" and labels.is_untouched_draft()
     remark = " It is an untouched draft, so training leaves it out until you edit or sign it and add it again." * unused

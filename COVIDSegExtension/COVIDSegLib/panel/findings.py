@@ -1,0 +1,85 @@
+"""Lesions, regions, follow-up and export."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from COVIDSegLogic.findings.details import LESION_COLUMNS, REGION_COLUMNS, lesion_rows, region_rows, severity_in_words
+from COVIDSegLogic.findings.follow_up import CHANGE_COLUMNS, change_rows
+from COVIDSegLogic.findings.regions import DEFINITIONS
+
+from ..scene.origins import dicom_paths
+from ..scene.reporting import comparing_job, details_job, export_job, go_to
+from .requirements import ensure_requirements
+from .section import Section, choose_folder, show_table, show_text
+
+_MOST_LESIONS = 200
+
+
+class FindingsSection(Section):
+    def connect(self) -> None:
+        ui = self.ui
+        self._answers: dict[str, Any] = {}
+        self._figures: Any = None
+        self._drawn = False
+        ui.lobesSelector.setMRMLScene(self.session.scene)
+        ui.regionTable.toolTip = DEFINITIONS
+        self.on_click(ui.detailsButton, self._list)
+        self.on_click(ui.compareButton, self._compare)
+        self.on_click(ui.exportResultButton, self._export)
+        self.on(ui.lesionTable, "cellClicked(int,int)", self._go_to_lesion)
+
+    def refresh(self) -> None:
+        ui, session = self.ui, self.session
+        for button in (ui.detailsButton, ui.compareButton, ui.exportResultButton):
+            self.block(button, self.busy or self.no_case)
+        is_dicom = session.volume and dicom_paths(session.volume)
+        self.block(
+            ui.dicomBox, "" if is_dicom else "This scan did not come from the DICOM database or a DICOM worklist."
+        )
+        if session.figures != self._figures:
+            # They were of the mask as it was before.
+            self._answers, self._figures, self._drawn = {}, session.figures, False
+        if not self._drawn:
+            self._draw(self._answers.get("details"), self._answers.get("change"))
+
+    def _draw(self, details: Any, change: Any) -> None:
+        ui, self._drawn = self.ui, True
+        show_table(ui.regionTable, REGION_COLUMNS, region_rows(details) if details else [], numbers=(1, 2))
+        show_table(
+            ui.lesionTable, LESION_COLUMNS, lesion_rows(details)[:_MOST_LESIONS] if details else [], numbers=(0, 1)
+        )
+        show_text(ui.severityLabel, severity_in_words(details) if details else "")
+        show_table(ui.changeTable, CHANGE_COLUMNS, change_rows(change) if change else [], numbers=(1, 2, 3))
+        show_text(ui.changeLabel, "\n".join(change["cautions"]) if change else "")
+
+    def _keeping(self, name: str) -> Callable[[Any], str]:
+        asked_of = self.session.figures
+
+        def keep(answer: Any) -> str:
+            if self.session.figures != asked_of:
+                return "The mask changed meanwhile. Ask again."
+            self._answers[name], self._drawn = answer, False
+            return ""
+
+        return keep
+
+    def _list(self) -> None:
+        ensure_requirements()
+        self.session.start(details_job(self.session, self.ui.lobesSelector.currentNode()), self._keeping("details"))
+
+    def _compare(self) -> None:
+        if folder := choose_folder("Choose the earlier result's folder"):
+            ensure_requirements()
+            self.session.start(comparing_job(self.session, Path(folder)), self._keeping("change"))
+
+    def _export(self) -> None:
+        if parent := choose_folder("Choose where to export"):
+            ensure_requirements()
+            boxes = {name: getattr(self.ui, f"{name}Box") for name in ("report", "dicom", "nifti", "csv")}
+            formats = {name: bool(box.checked and box.enabled) for name, box in boxes.items()}
+            job, folder = export_job(self.session, Path(parent), formats, self.ui.lobesSelector.currentNode())
+            self.session.start(job, lambda notices: " ".join([f"Exported to {folder}.", *notices]))
+
+    def _go_to_lesion(self) -> None:
+        go_to(self.session, self._answers["details"]["lesions"][self.ui.lesionTable.currentRow()]["lps_mm"])

@@ -1,0 +1,1 @@
+"""Where the disease is: by lesion, region and lobe, and over time."""

@@ -1,0 +1,65 @@
+"""All the findings that go beyond measurements.json."""
+
+from typing import Any
+
+from ..labels import Labels
+from ..volume import Array, Volume
+from .chest import Chest
+from .lesions import list_lesions
+from .lobes import LOBES, lobe_of_each_voxel, lobe_points
+from .regions import ZONES, divisions
+
+Details = dict[str, Any]
+
+LESION_COLUMNS = ("cm³", "Mean HU", "Side", "Position")
+REGION_COLUMNS = ("Region", "Lesion (cm³)", "Involvement (%)")
+
+
+def find_details(
+    scan: Volume, labels: Labels, partial: bool, lobes: Array | None = None, voxel_mm3: Array | float | None = None
+) -> Details:
+    """`lobes` lies on the scan's grid. Lungs that are cut off get no zones and no score."""
+    chest = Chest(scan, labels, voxel_mm3)
+    ways = divisions(chest, partial)
+    regions: dict[str, Any] = {}
+    for names, parts in ways.items():
+        figures = chest.involvement(parts, names)
+        regions |= {name: figures[name] for name in (reversed(names) if names == ZONES else names)}
+    details = {"lesions": list_lesions(chest, ways), "regions": regions, "lobes": None, "severity_score": None}
+    if lobes is None:
+        return details
+    by_lobe = chest.involvement(lobe_of_each_voxel(chest, Volume(lobes, labels.grid)), LOBES)
+    shares = [figures["involvement_percent"] for figures in by_lobe.values()]
+    points = [lobe_points(share) for share in shares if share is not None]
+    return details | {
+        "lobes": by_lobe,
+        "severity_score": sum(points) if len(points) == len(LOBES) and not partial else None,
+    }
+
+
+def lesion_rows(details: Details) -> list[list[str]]:
+    return [
+        [f"{row['volume_cm3']:.2f}", f"{row['mean_hu']:.0f}", row["side"] or "–", row["position"] or "–"]
+        for row in details["lesions"]
+    ]
+
+
+def all_regions(details: Details) -> dict[str, Any]:
+    return dict(details["regions"] | {f"{name} lobe": figures for name, figures in (details["lobes"] or {}).items()})
+
+
+def region_rows(details: Details) -> list[list[str]]:
+    return [
+        [
+            name.capitalize(),
+            f"{row['lesion_cm3']:.1f}",
+            "–" if (share := row["involvement_percent"]) is None else f"{share:.1f}",
+        ]
+        for name, row in all_regions(details).items()
+    ]
+
+
+def severity_in_words(details: Details) -> str:
+    if details["severity_score"] is not None:
+        return f"CT severity score: {details['severity_score']} of 25."
+    return "No severity score: it needs all five lobes, whole." if details["lobes"] else ""

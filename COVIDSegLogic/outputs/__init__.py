@@ -1,0 +1,1 @@
+"""What leaves the product: a report, DICOM, label maps and tables."""
