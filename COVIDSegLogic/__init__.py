@@ -9,7 +9,19 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _HOMES = {
-    "api": ("architectures", "batch", "compare", "demo", "evaluate", "measure", "models", "segment", "train"),
+    "api": (
+        "architectures",
+        "batch",
+        "compare",
+        "demo",
+        "evaluate",
+        "experiment",
+        "import_dataset",
+        "measure",
+        "models",
+        "segment",
+        "train",
+    ),
     "catalog": ("export_model", "import_model"),
     "errors": ("COVIDSegError",),
     "volume": ("Grid", "Volume"),

@@ -154,8 +154,21 @@ def architectures() -> dict[str, int]:
 
 
 def train(dataset: str | Path, output: str | Path, **options: Any) -> Any:
-    """Train or fine-tune a model. The options are those of `training.fitting.train`."""
-    return importlib.import_module(f"{TRAINING_PACKAGE}.fitting").train(dataset, output, **options)
+    """Train or fine-tune a model. The options are those of `training.train.train`."""
+    return importlib.import_module(f"{TRAINING_PACKAGE}.train").train(dataset, output, **options)
+
+
+def experiment(name_or_file: str | Path, dataset: str | Path, output: str | Path, **options: Any) -> Path:
+    """Run an experiment, and return its report. The options are those of `training.experiments.run.run_experiment`."""
+    module = importlib.import_module(f"{TRAINING_PACKAGE}.experiments.run")
+    return Path(module.run_experiment(name_or_file, Path(dataset), Path(output), **options))
+
+
+def import_dataset(source: str | Path, output: str | Path, *, progress: Progress = silent) -> int:
+    """Turn nnU-Net's layout, or one that a TOML file describes, into a data set. Returns its number of cases."""
+    return int(
+        importlib.import_module(f"{TRAINING_PACKAGE}.layouts").import_dataset(Path(source), Path(output), progress)
+    )
 
 
 def evaluate(prediction: str | Path, truth: str | Path, *, answers: Mapping[str, str] | None = None) -> dict[str, Any]:

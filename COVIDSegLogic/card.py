@@ -21,6 +21,8 @@ class Preprocessing:
     window_hu: tuple[float, float] = (-1000.0, 1000.0)
     """Values are clipped to this range, which then maps to `window_to`."""
     window_to: tuple[float, float] = (0.0, 1.0)
+    z_score: bool = False
+    """After clipping, give each slice a mean of 0 and a deviation of 1, in place of `window_to`."""
     pixel_mm: float | None = None
     """None keeps the scan's own pixels."""
     thinnest_slice_mm: float = 0.0
@@ -54,6 +56,8 @@ class Card:
     """The network's outputs, each a sigmoid. Consolidation is the share of lesion that is not ground-glass."""
     weights_sha256: str
     format_version: int = CARD_VERSION
+    options: dict[str, Any] = field(default_factory=dict)
+    """For the architecture."""
     recipe: dict[str, Any] = field(default_factory=dict)
     training: dict[str, Any] = field(default_factory=dict)
     scores: dict[str, Any] = field(default_factory=dict)

@@ -192,6 +192,34 @@ def train(
 
 
 @app.command()
+def experiment(
+    name_or_file: Annotated[str, typer.Argument(help="A bundled experiment's name, or a TOML file.")],
+    dataset: Path,
+    output: Output,
+    scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")] = None,
+    external: Annotated[Path | None, typer.Option(help="Another data set to test every fold's model on.")] = None,
+    splits: Annotated[Path | None, typer.Option(help="A JSON file of published splits.")] = None,
+    device: Device = "auto",
+) -> None:
+    """Cross-validate networks, and write tables, figures and a report. After a stop, the same command carries on."""
+    options = {"scheduler": scheduler, "external": external, "splits": splits, "device": device}
+    with progress_display() as progress:
+        report = engine.experiment(name_or_file, dataset, output, progress=progress, **options)
+    typer.echo(f"The report is {report}")
+
+
+@app.command()
+def import_dataset(
+    source: Annotated[Path, typer.Argument(help="An nnU-Net data set's folder, or a TOML file of file patterns.")],
+    output: Output,
+) -> None:
+    """Turn data in another layout into a data set."""
+    with progress_display() as progress:
+        count = engine.import_dataset(source, output, progress=progress)
+    typer.echo(f"Wrote {count} cases to {output}")
+
+
+@app.command()
 def evaluate(prediction: Path, truth: Path, segments: Segments = None, as_json: AsJson = False) -> None:
     """Score predicted lesions against true ones: two files, or two folders of cases."""
     scores = engine.evaluate(prediction, truth, answers=_answers(segments))

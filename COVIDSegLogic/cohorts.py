@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .card import read_card
+from .cluster import on_cluster
 from .editing.worklist import Claim, Entry, Worklist
 from .errors import COVIDSegError, one_line
 from .findings.acquisition import Acquisition
@@ -68,23 +69,8 @@ def _here(entries: Sequence[Entry], settings: Settings) -> Iterator[Row]:
 
 
 def _on_cluster(entries: Sequence[Entry], settings: Settings, scheduler: str) -> Iterator[Row]:
-    try:
-        import distributed
-    except ImportError as error:
-        raise COVIDSegError("--scheduler needs Dask. Install this package with its cluster extra.") from error
-    try:
-        client = distributed.Client(scheduler, timeout=20)
-    except (OSError, ValueError) as error:
-        raise COVIDSegError(
-            f"No Dask scheduler answers at {scheduler}. Start one, or leave --scheduler out."
-        ) from error
-    with client:
-        tasks = {client.submit(_load_and_process, entry, settings, pure=False): entry for entry in entries}
-        for task in distributed.as_completed(tasks):
-            try:
-                yield task.result()
-            except Exception as error:  # Such as a scan that kills every worker that takes it.
-                yield _failure(tasks[task], error)
+    for entry, outcome in on_cluster(scheduler, partial(_load_and_process, settings=settings), entries):
+        yield _failure(entry, outcome) if isinstance(outcome, Exception) else outcome
 
 
 def _load_and_process(entry: Entry, settings: Settings) -> Row:

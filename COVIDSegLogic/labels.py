@@ -50,6 +50,9 @@ class Labels:
     def empty(cls, grid: Grid) -> Labels:
         return cls(np.zeros(grid.shape, np.uint8), np.zeros(grid.shape, np.uint8), grid)
 
+    def cropped(self, box: Box) -> Labels:
+        return Labels(self.lesion[box], self.lungs[box], self.grid.cropped(box), self.kinds)
+
     def layer(self, layer: Layer) -> Array:
         return self.lesion if layer == "lesion" else self.lungs
 

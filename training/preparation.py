@@ -25,7 +25,7 @@ def prepare(patient: str, scan: Volume, labels: Labels, preprocessing: Preproces
             return np.zeros(working.shape, np.float32)
         return resample(orientation.turn_array(mask.view(np.uint8)), working.from_scan, CPU).numpy()
 
-    hu = resample(orientation.turn_array(scan.array), working.from_scan, CPU, preprocessing.window_hu).numpy()
+    hu = working.image(orientation.turn_array(scan.array), CPU).numpy()
     lesion_unlabelled = labels.lesion == UNLABELLED
     lesion = share((labels.lesion > 0) & ~lesion_unlabelled)
     lesion_known = share(lesion_unlabelled) < 0.01

@@ -1,14 +1,15 @@
 """A recipe: everything that decides how a model is trained, but for the data."""
 
 import dataclasses
-import tomllib
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from COVIDSegLogic.card import Preprocessing, check_outputs
-from COVIDSegLogic.errors import COVIDSegError, one_line
 from COVIDSegLogic.records import from_record
+
+from .toml_files import merged, read_toml
 
 RECIPES = Path(__file__).parent / "recipes"
 
@@ -17,6 +18,11 @@ def _check_range(owner: object, low: float, high: float, *names: str) -> None:
     for name in names:
         if not low <= getattr(owner, name) <= high:
             raise ValueError(f"{name} is {getattr(owner, name)}, but must be from {low} to {high}")
+
+
+def _check_choice(owner: object, name: str, *choices: str) -> None:
+    if getattr(owner, name) not in choices:
+        raise ValueError(f"{name} is {getattr(owner, name)!r}, but must be one of {list(choices)}")
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,8 @@ class Sampling:
     on_lesion: float = 0.5
     on_lung: float = 0.3
     """The shares of patches centred on a lesion and on a lung; the rest fall anywhere."""
+    by_slice: str = ""
+    """With "all" or "lesion", draw those slices evenly, as the papers do, in place of patients."""
     single_slice_share: float = 0.3
     """Where the data has both, the share of patches from single slices rather than volumes."""
     single_slice_zoom: tuple[float, float] = (1.0, 1.0)
@@ -47,6 +55,7 @@ class Sampling:
         _check_range(self, 32, 2048, "patch")
         _check_range(self, 1, 4096, "batch")
         _check_range(self, 0, 1, "on_lesion", "on_lung", "single_slice_share")
+        _check_choice(self, "by_slice", "", "all", "lesion")
 
 
 @dataclass(frozen=True)
@@ -69,24 +78,41 @@ class Augmentation:
 @dataclass(frozen=True)
 class Optimisation:
     steps: int = 1000
+    epochs: int = 0
+    """Above zero, this replaces `steps`. An epoch is as many patches as there are slices to draw from."""
     learning_rate: float = 1e-3
+    schedule: str = "cosine"
     warmup: float = 0.03
-    """The share of training over which the rate rises. It then falls along a cosine."""
+    """The share of training over which the rate rises. It then follows the schedule."""
     weight_decay: float = 0.0
+    decoupled_decay: bool = True
+    """AdamW, or else Adam with an L2 penalty."""
+    max_gradient_norm: float = 1.0
     dice_weight: float = 1.0
+    squared_dice: bool = True
+    coarse_weight: float = 0.5
     averaging: float = 0.0
     """The decay of the moving average of the weights, which is what is saved."""
     freeze_batch_norm: bool = False
+    validate_every: int = 0
+    """In steps, or with 0 each epoch. Given validation cases, the weights with the least loss on them are saved."""
+    validation_batches: int = 0
+    """With 0, as many patches as they have slices."""
+    patience: int = 0
+    """Above zero, stop after this many validations without a new best."""
 
     def __post_init__(self) -> None:
         _check_range(self, 1, 10**9, "steps")
         _check_range(self, 1e-8, 1, "learning_rate")
         _check_range(self, 0, 1, "warmup", "averaging", "weight_decay")
+        _check_range(self, 0, 10**9, "epochs", "validate_every", "validation_batches", "patience")
+        _check_choice(self, "schedule", "cosine", "polynomial", "constant")
 
 
 @dataclass(frozen=True)
 class Recipe:
     architecture: str = "fast-attention-unet"
+    options: dict[str, Any] = dataclasses.field(default_factory=dict)
     classes: tuple[str, ...] = ("lesion",)
     seed: int = 0
     licence: str = ""
@@ -105,25 +131,6 @@ class Recipe:
         return {key: value for key, value in dataclasses.asdict(self).items() if key not in ("data", "credits")}
 
 
-def load_recipe(name_or_file: str | Path) -> Recipe:
-    return from_record(Recipe, _read(name_or_file, Path(), ()), f"The recipe {name_or_file}")
-
-
-def _read(name_or_file: str | Path, folder: Path, children: tuple[Path, ...]) -> dict[str, Any]:
-    bundled = {path.stem: path for path in sorted(RECIPES.glob("*.toml"))}
-    path = bundled.get(str(name_or_file), folder / name_or_file).resolve()
-    if not path.is_file():
-        raise COVIDSegError(f"There is no recipe {str(name_or_file)!r}. Give a file or one of: {', '.join(bundled)}.")
-    if path in children:
-        raise COVIDSegError(f"The recipe {path} is based on itself. Change its based_on.")
-    try:
-        record = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise COVIDSegError(f"The recipe {path} is not TOML in UTF-8: {one_line(error)}.") from error
-    if "based_on" not in record:
-        return record
-    merged = _read(str(record.pop("based_on")), path.parent, (*children, path))
-    for key, value in record.items():
-        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = merged[key] | value if both_tables else value
-    return merged
+def load_recipe(name_or_file: str | Path, *changes: dict[str, Any], folder: Path = Path()) -> Recipe:
+    record = functools.reduce(merged, changes, read_toml(name_or_file, RECIPES, "recipe", folder))
+    return from_record(Recipe, record, f"The recipe {name_or_file}")

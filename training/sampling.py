@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from COVIDSegLogic.errors import COVIDSegError
 from COVIDSegLogic.inference.preprocessing import context_reach, with_context, without_context
 from COVIDSegLogic.volume import Array
 
@@ -31,7 +32,13 @@ class Sampler:
     def __init__(self, cases: Sequence[PreparedCase], recipe: Recipe) -> None:
         self._cases = cases
         self._recipe = recipe
-        self._chances = _chances(cases, recipe.sampling.single_slice_share)
+        self._slices = {case: _slices(case, recipe.sampling.by_slice) for case in cases}
+        counts = np.array([len(self._slices[case]) for case in cases])
+        self.slice_count = int(counts.sum())
+        if not self.slice_count:
+            raise COVIDSegError("These cases have no slice with a lesion to train on. Add some, or change by_slice.")
+        by_patient = _chances(cases, recipe.sampling.single_slice_share)
+        self._chances = counts / counts.sum() if recipe.sampling.by_slice else by_patient
 
     def batch(self, random: np.random.Generator) -> Batch:
         chosen = random.choice(len(self._cases), self._recipe.sampling.batch, p=self._chances)
@@ -64,6 +71,10 @@ class Sampler:
         elif draw < sampling.on_lesion + sampling.on_lung and len(lung):
             # Reaching past the lungs shows the spleen, the stomach and the neck, which look most like disease.
             centres, slices = lung, int(_PAST_LUNGS_MM / case.step_mm)
+        elif sampling.by_slice:
+            # A patch as large as the slice is the whole slice.
+            margin = np.minimum(sampling.patch, shape[1:] - 1) // 2
+            return [random.choice(self._slices[case]), *random.integers(margin, shape[1:] - margin)]
         else:
             border = shape // 8 * [0, 1, 1]
             return list(random.integers(border, shape - border))
@@ -102,6 +113,12 @@ class Sampler:
         weighted = (coded * known).sum(axis=1, dtype=np.float32) / (CERTAIN * merged)
         labels = torch.from_numpy(np.concatenate([weighted, known.mean(axis=1, dtype=np.float32)]))
         return torch.cat([hu - preprocessing.window_hu[0], labels])
+
+
+def _slices(case: PreparedCase, which: str) -> Array:
+    if which != "lesion":
+        return np.arange(len(case.hu))
+    return np.flatnonzero([((plane > CERTAIN // 2) & (plane != UNKNOWN)).any() for plane in case.targets[0]])
 
 
 def _chances(cases: Sequence[PreparedCase], single_slice_share: float) -> Array:

@@ -13,12 +13,12 @@ from ..card import Card, read_card
 from ..catalog import find_model, read_weights
 from ..errors import COVIDSegError
 from ..networks.architectures import build_network
-from ..networks.unet import UNet
+from ..networks.base import Network
 from .preprocessing import normalised
 
 
 class Model:
-    def __init__(self, name: str, card: Card, network: UNet) -> None:
+    def __init__(self, name: str, card: Card, network: Network) -> None:
         self.name = name
         self.card = card
         self.network = network.eval()
@@ -28,7 +28,7 @@ class Model:
     def load(cls, name_or_folder: str | Path) -> "Model":
         folder = find_model(name_or_folder)
         card = read_card(folder)
-        network = build_network(card.architecture, card.preprocessing.channels, len(card.classes))
+        network = build_network(card.architecture, card.preprocessing.channels, len(card.classes), card.options)
         try:
             network.load_state_dict(safetensors.torch.load(read_weights(folder, card)))
         except (RuntimeError, safetensors.SafetensorError) as error:
@@ -58,6 +58,6 @@ def _with_batch_norm_folded(network: nn.Module) -> nn.Module:
     network = copy.deepcopy(network)
     for module in list(network.modules()):
         match list(module.children()):
-            case [nn.Conv2d() as convolution, nn.BatchNorm2d() as norm, *_] if isinstance(module, nn.Sequential):
+            case [nn.Conv2d() as convolution, nn.BatchNorm2d() as norm, *_] if type(module) is nn.Sequential:
                 module[0], module[1] = fuse_conv_bn_eval(convolution, norm), nn.Identity()
     return network

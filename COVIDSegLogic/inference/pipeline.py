@@ -33,9 +33,12 @@ class Outcome:
 class Segmenter:
     """Keeps a model loaded, to segment one scan after another."""
 
-    def __init__(self, model: Model | str | Path = DEFAULT_MODEL) -> None:
+    def __init__(self, model: Model | str | Path = DEFAULT_MODEL, *, lung_mask: bool = True) -> None:
+        """The papers' experiments have no `lung_mask`: a borrowed one has seen their test patients."""
         self.model = model if isinstance(model, Model) else Model.load(model)
-        self._lung_model = self.model if "lung" in self.model.card.classes else Model.load(DEFAULT_MODEL)
+        self._lung_model = None
+        if lung_mask:
+            self._lung_model = self.model if "lung" in self.model.card.classes else Model.load(DEFAULT_MODEL)
 
     def is_current(self, model: str | Path) -> bool:
         folder = find_model(model)
@@ -52,7 +55,10 @@ class Segmenter:
             try:
                 precision = torch.float32 if plain else fast_precision(where)
                 run = Run(scan, where, precision, batch_pixels)
-                draft, labels = run.draft(self.model, self._lung_model, progress).sealed()
+                if self._lung_model:
+                    draft, labels = run.draft(self.model, self._lung_model, progress).sealed()
+                else:
+                    draft, labels = run.unmasked_draft(self.model, progress).sealed()
                 return Outcome(draft, labels, where.type, notices)
             # torch asserts when it was built without the device.
             except (RuntimeError, AssertionError) as error:

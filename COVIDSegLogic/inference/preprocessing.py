@@ -2,12 +2,17 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..card import Preprocessing
 from ..interpolation import axis_weights
-from ..volume import Array, Grid
+from ..volume import Array, Box, Grid
+from .resampling import resample
+
+Z_SCORE_UNIT = 500
+"""Near a chest slice's deviation in HU, so that settings in HU mean much the same for z-scores."""
 
 
 class WorkingGrid:
@@ -24,6 +29,19 @@ class WorkingGrid:
         self.shape = tuple(max(1, round(length / step)) for length, step in zip(extent, wanted, strict=True))
         self.spacing: Array = extent / self.shape
         self.from_scan = [axis_weights(*sizes) for sizes in zip(scan.shape, self.shape, strict=True)]
+        self._preprocessing = preprocessing
+
+    def image(
+        self, scan: Array, device: torch.device, slices: Array | slice = np.s_[:], plane: Box = np.s_[:, :]
+    ) -> Tensor:
+        """These slices and this part of the plane, in HU, or in z-scores times Z_SCORE_UNIT."""
+        by_slice, by_row, by_column = self.from_scan
+        window = self._preprocessing.window_hu
+        if not self._preprocessing.z_score:
+            return resample(scan, (by_slice[slices], by_row[plane[0]], by_column[plane[1]]), device, window)
+        hu = resample(scan, (by_slice[slices], by_row, by_column), device, window)
+        deviation, mean = torch.std_mean(hu, dim=(1, 2), keepdim=True)
+        return (hu[:, plane[0], plane[1]] - mean) * (Z_SCORE_UNIT / deviation.clamp(min=1))
 
 
 def context_reach(step_mm: float, preprocessing: Preprocessing) -> int:
@@ -49,5 +67,7 @@ def without_context(slices: Tensor, preprocessing: Preprocessing) -> Tensor:
 
 
 def normalised(hu: Tensor, preprocessing: Preprocessing) -> Tensor:
+    if preprocessing.z_score:
+        return hu / Z_SCORE_UNIT
     (low, high), (new_low, new_high) = preprocessing.window_hu, preprocessing.window_to
     return hu.clamp(low, high).sub_(low).mul_((new_high - new_low) / (high - low)).add_(new_low)

@@ -15,13 +15,13 @@ from ..interpolation import axis_weights
 from ..labels import Source
 from ..orientation import upright
 from ..progress import Progress, portion
-from ..segments import CONSOLIDATION, GROUND_GLASS, LEFT_LUNG, LESION, RIGHT_LUNG
-from ..volume import Array, Box, Grid, Volume, bounding_box, box_shape, grown
+from ..segments import CONSOLIDATION, GROUND_GLASS, LEFT_LUNG, LESION, LUNGS, RIGHT_LUNG
+from ..volume import Array, Box, Grid, Volume, bounding_box, box_shape, grown, whole
 from .devices import CPU
 from .lungs import left_side, without_strays
 from .model import Model
 from .preprocessing import WorkingGrid, context_reach, with_context, without_context
-from .resampling import resample, resampled_slabs
+from .resampling import resampled_slabs
 
 _SCOUT_STEP_MM = 18
 _MARGIN_MM = (_SCOUT_STEP_MM + 6, 14, 14)
@@ -59,8 +59,18 @@ class Run:
         if model is not lung_model:
             found = self._predict(model, box, portion(progress, share, 0.8))
         progress(0.8, "Drawing the masks")
-        packed = self._packed(box, found["lesion"], found.get("consolidation"), lungs)
-        volume = Volume(packed, self._scan.grid.cropped(box))
+        return self._draft(model, box, found, lungs)
+
+    @torch.inference_mode()
+    def unmasked_draft(self, model: Model, progress: Progress) -> Draft:
+        """On whole slices, with every voxel taken for lung."""
+        box = whole(self._scan.grid.shape)
+        return self._draft(model, box, self._predict(model, box, progress), None)
+
+    def _draft(self, model: Model, box: Box, found: dict[str, _Field], lungs: _Field | None) -> Draft:
+        volume = Volume(
+            self._packed(box, found["lesion"], found.get("consolidation"), lungs), self._scan.grid.cropped(box)
+        )
         return Draft.from_volume(volume, self._grid, Source(model.name, model.card.weights_sha256))
 
     def _scout(self, model: Model) -> tuple[Box, float]:
@@ -69,8 +79,7 @@ class Run:
         working = WorkingGrid(grid, model.card.preprocessing)
         count = min(working.shape[0], max(5, round(grid.shape[0] * grid.spacing[0] / _SCOUT_STEP_MM)))
         chosen = ((np.arange(count) + 0.5) * working.shape[0] / count).astype(int)
-        weights = [working.from_scan[0][chosen], *working.from_scan[1:]]
-        hu = resample(self._scan.array, weights, self._device, model.card.preprocessing.window_hu)
+        hu = working.image(self._scan.array, self._device, chosen)
         lung = model.card.classes.index("lung")
         slices = without_context(hu, model.card.preprocessing).split(self._batch(hu.shape))
         lungs = torch.cat([model.probabilities(part, self._precision)[:, lung] > 0.5 for part in slices])
@@ -90,8 +99,7 @@ class Run:
         step_mm = float(working.spacing[0])
         reach = context_reach(step_mm, preprocessing)
         with_neighbours = np.clip(np.arange(box[0].start - reach, box[0].stop + reach), 0, working.shape[0] - 1)
-        weights = [working.from_scan[0][with_neighbours], working.from_scan[1][box[1]], working.from_scan[2][box[2]]]
-        hu = resample(self._scan.array, weights, self._device, preprocessing.window_hu)
+        hu = working.image(self._scan.array, self._device, with_neighbours, box[1:])
         result = torch.empty((len(model.card.classes), count, *plane), device=self._device)
         batch = self._batch(plane)
         for start in range(0, count, batch):
@@ -118,7 +126,7 @@ class Run:
         signs = (left.view(np.int8) * np.int8(2) - np.int8(1)) * (kept == above_half)
         return _Field(values.mul_(torch.from_numpy(signs).to(self._device)), lung.working, lung.box)
 
-    def _packed(self, box: Box, lesion: _Field, consolidation: _Field | None, lungs: _Field) -> Array:
+    def _packed(self, box: Box, lesion: _Field, consolidation: _Field | None, lungs: _Field | None) -> Array:
         packed = np.empty(box_shape(box), np.uint16)
 
         def slabs(field: _Field) -> Iterator[tuple[slice, Tensor]]:
@@ -127,8 +135,10 @@ class Run:
         for part, values in slabs(lesion):
             packed[part] = values.mul_(255.99).to(torch.uint8).cpu().numpy()
             packed[part] <<= PROBABILITY_SHIFT
-            packed[part] |= (GROUND_GLASS if consolidation else LESION).value << PATTERN_SHIFT
-        for part, values in slabs(lungs):
+            packed[part] |= (GROUND_GLASS if consolidation else LESION).value << PATTERN_SHIFT | LUNGS.value * (
+                not lungs
+            )
+        for part, values in slabs(lungs) if lungs else ():
             side = (values > 0.5).to(torch.uint8).mul_(LEFT_LUNG.value).add_((values < -0.5), alpha=RIGHT_LUNG.value)
             packed[part] |= side.cpu().numpy()
         for part, values in slabs(consolidation) if consolidation else ():

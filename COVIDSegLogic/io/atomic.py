@@ -28,7 +28,7 @@ def _staging(parent: Path, target: Path) -> Iterator[Path]:
 
 
 def _flush(folder: Path) -> list[Path]:
-    files = sorted(folder.iterdir())
+    files = sorted(filter(Path.is_file, folder.rglob("*")))
     for path in files:
         with path.open("rb+") as stream:
             os.fsync(stream.fileno())

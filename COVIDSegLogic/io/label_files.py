@@ -13,6 +13,7 @@ from ..regrid import placed
 from ..segments import (
     CONSOLIDATION,
     GROUND_GLASS,
+    IGNORE,
     KIND_TAG,
     KINDS,
     LAYERS,
@@ -102,6 +103,16 @@ def _add_label_map(labels: Labels, path: Path, image: Volume, answers: Answers) 
             labels.paint(kind, array, box, value)
             if unlabelled:
                 labels.layer(kind.layer)[box][array == UNLABELLED] = UNLABELLED
+
+
+def labels_from_values(image: Volume, grid: Grid, names: Mapping[str, str]) -> Labels:
+    """`names` says what each label value is. Every kind that it names exists, even if this image has none."""
+    labels = Labels.empty(grid)
+    array, box = placed(image, grid)
+    for value in sorted({*_label_values(image.array), *(int(key) for key in names if key.isdigit())} - {0}):
+        if kind := kind_of(name := names.get(str(value), str(value)), name * (name == IGNORE)):
+            labels.paint(kind, array, box, value)
+    return labels
 
 
 def _label_values(array: Array) -> list[int]:

@@ -7,10 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-
-def convolution(inputs: int, outputs: int, batch_norm: bool) -> nn.Sequential:
-    norm = nn.BatchNorm2d(outputs) if batch_norm else nn.Identity()
-    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, padding=1, bias=not batch_norm), norm, nn.ReLU(inplace=True))
+from .base import Network, convolution
+from .psgr import CoarseBranch
 
 
 class RecurrentLayer(nn.Module):
@@ -78,11 +76,11 @@ class UpStage(nn.Module):
         return merged
 
 
-class UNet(nn.Module):
+class UNet(Network):
     """Levels count from 0, the shallowest.
 
     `slim` spends no features at full resolution: a strided convolution halves the slice, the head predicts 2×2 pixels
-    at once, and each deep map is narrowed before it goes up.
+    at once, and each deep map is narrowed before it goes up. A coarse branch goes on the decoder at level `stage`.
     """
 
     def __init__(
@@ -95,6 +93,8 @@ class UNet(nn.Module):
         recurrent: Collection[int] = (),
         batch_norm: bool = False,
         slim: bool = False,
+        stage: int | None = None,
+        uncertain_share: float = 0.0,
     ) -> None:
         super().__init__()
         self.size_multiple = 2 ** (len(widths) - 1 + slim)
@@ -108,13 +108,16 @@ class UNet(nn.Module):
             for level, (width, deep) in enumerate(itertools.pairwise(widths))
         )
         self.head = nn.Sequential(nn.Conv2d(widths[0], outputs * 4**slim, 1), nn.PixelShuffle(2**slim))
+        self.stage = stage
+        self.coarse = None if stage is None else CoarseBranch(widths[stage], outputs, uncertain_share)
 
-    def forward(self, slices: Tensor) -> Tensor:
-        skips = [self.down[0](self.stem(slices))]
+    def heads(self, slices: Tensor) -> tuple[Tensor, Tensor | None]:
+        skips, coarse = [self.down[0](self.stem(slices))], None
         for block in self.down[1:]:
             skips.append(block(functional.max_pool2d(skips[-1], 2)))
         features = skips.pop()
-        for stage in reversed(self.up):
-            features = stage(skips.pop(), features)
-        logits: Tensor = self.head(features)
-        return logits
+        for level in reversed(range(len(self.up))):
+            features = self.up[level](skips.pop(), features)
+            if self.coarse is not None and level == self.stage:
+                features, coarse = self.coarse(features)
+        return self.head(features), coarse

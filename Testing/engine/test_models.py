@@ -103,7 +103,7 @@ def test_a_one_class_model_borrows_the_default_lungs(phantom, one_class_model):
     [
         ({"weights_sha256": "0"}, "truncated, damaged"),
         ({"architecture": "unet"}, "not those of its card"),
-        ({"architecture": "os.system"}, "no architecture"),
+        ({"architecture": "os.system"}, "wants to import"),
         ({"format_version": 99}, "Update COVIDSeg"),
         ({"classes": ["liver"]}, "must be 'lesion'"),
         ({"preprocessing": {"pixel_mm": "1"}}, "pixel_mm is '1'"),

@@ -58,7 +58,7 @@ def test_a_new_model_learns_and_is_scored_on_a_patient_that_it_never_saw(phantom
 def test_every_architecture_trains_saves_and_loads(phantom_dataset, tmp_path, architecture):
     from COVIDSegLogic.inference.model import Model
 
-    recipe = recipe_file(tmp_path, 2, more="[data]\ntest_share = 0")
+    recipe = recipe_file(tmp_path, 2, patch=32, more="[data]\ntest_share = 0")
     engine.train(phantom_dataset / "case 0", tmp_path / "model", recipe=recipe, architecture=architecture)
     model = Model.load(tmp_path / "model")
     assert model.probabilities(torch.zeros(1, model.card.preprocessing.channels, 37, 50), torch.float32).shape == (

@@ -1,0 +1,28 @@
+"""What every network has in common."""
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class Network(nn.Module):
+    size_multiple = 32
+    """Slices are padded to a multiple of this."""
+
+    def heads(self, slices: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The logits, and those of the coarse branch if there is one, at its own resolution."""
+        raise NotImplementedError
+
+    def forward(self, slices: Tensor) -> Tensor:
+        return self.heads(slices)[0]
+
+
+def convolution(inputs: int, outputs: int, batch_norm: bool = True, dilation: int = 1) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, 3, padding=dilation, dilation=dilation, bias=not batch_norm),
+        nn.BatchNorm2d(outputs) if batch_norm else nn.Identity(),
+        nn.ReLU(inplace=True),
+    )
+
+
+def enlarged(features: Tensor, like: Tensor) -> Tensor:
+    return functional.interpolate(features, like.shape[-2:], mode="bilinear").to(features.dtype)

@@ -1,0 +1,44 @@
+"""The second paper's U-Net: 64 to 512 wide, with batch norm and bilinear upsampling."""
+
+import itertools
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .base import Network, convolution, enlarged
+from .psgr import CoarseBranch
+
+_DOWN = (64, 128, 256, 512, 512)
+_UP = (64, 64, 128, 256)
+
+
+class LargeUNet(Network):
+    """The coarse branch goes on the decoder stage at 1 / 2**`stage` of the input's size."""
+
+    size_multiple = 16
+
+    def __init__(self, inputs: int, outputs: int, *, stage: int | None = None, uncertain_share: float = 0.0) -> None:
+        super().__init__()
+        self.down = nn.ModuleList(
+            nn.Sequential(convolution(before, width), convolution(width, width))
+            for before, width in itertools.pairwise((inputs, *_DOWN))
+        )
+        self.up = nn.ModuleList(
+            nn.Sequential(convolution(2 * skip, skip), convolution(skip, width))
+            for skip, width in zip(_DOWN, _UP, strict=False)
+        )
+        self.stage = stage
+        self.coarse = None if stage is None else CoarseBranch(_UP[stage], outputs, uncertain_share)
+        self.head = nn.Conv2d(_UP[0], outputs, 1)
+
+    def heads(self, slices: Tensor) -> tuple[Tensor, Tensor | None]:
+        skips, coarse = [self.down[0](slices)], None
+        for block in self.down[1:]:
+            skips.append(block(functional.max_pool2d(skips[-1], 2)))
+        features = skips.pop()
+        for level in reversed(range(len(self.up))):
+            features = self.up[level](torch.cat([skips[level], enlarged(features, skips[level])], dim=1))
+            if self.coarse is not None and level == self.stage:
+                features, coarse = self.coarse(features)
+        return self.head(features), coarse

@@ -1,0 +1,230 @@
+import csv
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import SimpleITK
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from scipy.spatial.distance import directed_hausdorff
+from sklearn import metrics
+
+import COVIDSegLogic as engine
+from COVIDSegLogic import COVIDSegError
+from COVIDSegLogic.errors import CancelledError
+from COVIDSegLogic.io.nifti import write_nifti
+from COVIDSegLogic.volume import Volume
+from training.collection import load_case
+from training.dataset import find_cases
+from training.experiments.design import BUNDLED, Experiment, Run, load_experiment
+from training.experiments.folds import folds_by_patient
+from training.experiments.metrics import slice_scores
+
+from ..real_data import ROOT
+
+TINY = """
+[changes.preprocessing]
+pixel_mm = 8
+thinnest_slice_mm = 70
+[changes.sampling]
+patch = 32
+batch = 2
+[changes.optimisation]
+epochs = 0
+steps = 2
+validation_batches = 1
+"""
+
+
+def experiment_file(folder, based_on, top="", runs=""):
+    path = folder / "experiment.toml"
+    path.write_text(f'based_on = "{based_on}"\n{top}\n{TINY}\n{runs}', encoding="utf-8")
+    return path
+
+
+def cases_table(folder):
+    with (folder / "cases.csv").open(encoding="utf-8-sig") as stream:
+        return list(csv.DictReader(stream))
+
+
+def test_metrics_agree_with_scikit_learn_and_scipy(random):
+    probability, truth = random.random((30, 40)) * (np.arange(40) < 25), random.random((30, 40)) > 0.9
+    predicted = probability > 0.8
+    real, found = truth.ravel(), predicted.ravel()
+    points = np.argwhere(predicted), np.argwhere(truth)
+    assert slice_scores(predicted, truth, probability) == pytest.approx(
+        {
+            "dice": metrics.f1_score(real, found),
+            "precision": metrics.precision_score(real, found),
+            "recall": metrics.recall_score(real, found),
+            "specificity": metrics.recall_score(~real, ~found),
+            "miou": metrics.jaccard_score(real, found, average="macro"),
+            "mae": metrics.mean_absolute_error(real, probability.ravel()),
+            "hausdorff_px": max(directed_hausdorff(*points)[0], directed_hausdorff(*points[::-1])[0]),
+            "has_lesion": True,
+        }
+    )
+
+
+@given(st.lists(st.tuples(st.integers(0, 20), st.floats(0, 3000)), max_size=30), st.integers(0, 9))
+def test_folds_keep_patients_whole_test_each_once_and_spread_the_largest(more, seed):
+    patients, volumes = zip(
+        *[(f"big {n}", 5000.0) for n in range(5)], *((str(one), cm3) for one, cm3 in more), strict=True
+    )
+    names = [f"{patient}/{number}" for number, patient in enumerate(patients)]
+    folds = folds_by_patient(Experiment("", "", (Run("a"),)), names, patients, volumes, seed)
+    assert sorted(name for fold in folds for name in fold.test) == sorted(names)
+    for fold in folds:
+        sides = [{name.split("/")[0] for name in part} for part in (fold.train, fold.validation, fold.test)]
+        assert sum(map(len, sides)) == len(set(patients))
+        assert all(sides)
+        assert sum(name.startswith("big") for name in fold.test) <= 2
+
+
+@pytest.mark.parametrize("name", [path.stem for path in sorted(BUNDLED.glob("*.toml"))])
+def test_every_bundled_experiment_loads(name):
+    design, recipes = load_experiment(name)
+    assert len(recipes) == len(design.runs) >= 3
+    assert all(recipe.optimisation == recipes[0].optimisation for recipe in recipes), "budgets must be equal"
+
+
+def test_the_first_papers_experiment_resumes_and_reports(phantom_dataset, real, tmp_path):
+    path, out = experiment_file(tmp_path, "first-paper", "folds_run = 2"), tmp_path / "out"
+    shutil.copytree(real("medseg_000"), tmp_path / "external" / "=1+1")
+    options = {"external": tmp_path / "external"}
+
+    def stop(share, stage):
+        if share > 0.4:
+            assert "left" in stage
+            raise CancelledError
+
+    with pytest.raises(CancelledError):
+        engine.experiment(path, phantom_dataset, out, progress=stop, **options)
+    finished = {result: result.stat().st_mtime_ns for result in out.glob("*/*/result.json")}
+    assert 0 < len(finished) < 8
+    report = engine.experiment(path, phantom_dataset, out, **options).read_text(encoding="utf-8")
+    assert {result: result.stat().st_mtime_ns for result in finished} == finished
+    assert all(
+        words in report
+        for words in ("published: 79.86", "6,006,484", "UNet vs. R2-UNet", "External test set", "torch 2")
+    )
+    assert report.count("<img") == 3 + 8
+    rows = cases_table(out)
+    assert [row["case"] for row in rows].count("'=1+1") == 8 == len(rows) / 2
+    assert (
+        engine.segment(phantom_dataset / "case 0", model=out / "run-2" / "fold-1" / "model").measurements["lung_cm3"]
+        > 1000
+    )
+    with pytest.raises(COVIDSegError, match="holds another experiment"):
+        engine.experiment(path, phantom_dataset, out)
+
+
+def test_two_classes_on_a_published_split_with_psgr_and_a_monai_baseline(phantom_dataset, tmp_path):
+    (tmp_path / "splits.json").write_text(
+        json.dumps({"infnet": {"train": ["case 0"], "val": ["case 1"], "test": ["case 2"]}})
+    )
+    runs = "".join(
+        f'[[runs]]\nname = "<b>{share}"\nchanges = {{ options = {{ uncertain_share = {share} }} }}\n'
+        for share in (0, 0.1)
+    )
+    runs += '[[runs]]\nname = "U-Net++"\nchanges = { architecture = "monai.networks.nets.BasicUNetPlusPlus" }'
+    path = experiment_file(tmp_path, "second-paper-two-class", runs=runs)
+    with pytest.raises(COVIDSegError, match="--splits"):
+        engine.experiment(path, phantom_dataset, tmp_path / "out")
+    report = engine.experiment(path, phantom_dataset, tmp_path / "out", splits=tmp_path / "splits.json").read_text(
+        encoding="utf-8"
+    )
+    assert all(words in report for words in ("slices: consolidation", "its links", "&lt;b&gt;0.1", "not patients"))
+    assert "<b>" not in report
+    assert engine.segment(
+        phantom_dataset / "case 0", model=tmp_path / "out" / "run-3" / "fold-1" / "model"
+    ).draft.has_classes
+
+
+def test_folds_on_a_cluster_equal_those_run_in_turn(phantom_dataset, tmp_path, monkeypatch):
+    import distributed
+
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    path = experiment_file(tmp_path, "first-paper", "folds_run = 2\ncomparisons = []", '[[runs]]\nname = "UNet"')
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        engine.experiment(path, phantom_dataset, tmp_path / "cluster", scheduler=cluster.scheduler_address)
+    engine.experiment(path, phantom_dataset, tmp_path / "here")
+    losses = [
+        [
+            json.loads(result.read_text())["validation"][-1][1]
+            for result in sorted((tmp_path / name).glob("*/*/result.json"))
+        ]
+        for name in ("cluster", "here")
+    ]
+    assert len(losses[0]) == 2
+    assert losses[0] == pytest.approx(losses[1], rel=0.01)
+
+
+def test_one_training_runs_on_two_processes_through_torchrun(phantom_dataset, tmp_path):
+    launch = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        "--master-port=29617",
+    ]
+    command = [
+        "-m",
+        "COVIDSegLogic",
+        "train",
+        phantom_dataset,
+        "--from",
+        "default",
+        "--minutes",
+        "0.03",
+        "-o",
+        tmp_path / "model",
+    ]
+    subprocess.run([*launch, *command], cwd=ROOT, check=True, timeout=200)
+    assert json.loads((tmp_path / "model" / "card.json").read_text())["scores"]["volumes"]["dice"] > 0.5
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_nnunets_layout_comes_in(phantom, tmp_path):
+    scan, truth = phantom
+    for folder, name, array in (("imagesTr", "a_1_0000", scan.array), ("labelsTr", "a_1", truth.lesion * 2)):
+        (tmp_path / folder).mkdir()
+        write_nifti(tmp_path / folder / f"{name}.nii.gz", Volume(array, scan.grid))
+    (tmp_path / "dataset.json").write_text(json.dumps({"labels": {"background": 0, "GGO": 2, "consolidation": 4}}))
+    assert engine.import_dataset(tmp_path, tmp_path / "set") == 1
+    ((case),) = find_cases(tmp_path / "set")
+    assert np.array_equal(load_case(case)[1].lesion, truth.lesion)
+
+
+def test_8_bit_pictures_and_stacks_of_slices_come_in_by_patterns(phantom, tmp_path):
+    scan, truth = phantom
+    eight_bit = np.rint(np.interp(scan.array, (-1250, 250), (0, 255))).astype(np.uint8)
+    for index in (15, 17):
+        Image.fromarray(eight_bit[index]).convert("RGB").save(tmp_path / f"p1_{index}.png")
+        Image.fromarray((truth.lesion[index] > 0) * np.uint8(255)).save(tmp_path / f"mask p1 {index}.png")
+    layout = 'images = "{patient}_{case}.png"\nlabels = "mask {patient} {case}.png"\n'
+    layout += 'values = { 255 = "lesion" }\npixel_mm = 2\n'
+    (tmp_path / "layout.toml").write_text(layout)
+    with pytest.raises(COVIDSegError, match="8-bit.*window_hu"):
+        engine.import_dataset(tmp_path / "layout.toml", tmp_path / "set")
+    (tmp_path / "layout.toml").write_text(layout + "window_hu = [-1250, 250]")
+    engine.import_dataset(tmp_path / "layout.toml", tmp_path / "set")
+    first, second = find_cases(tmp_path / "set")
+    assert first.patient == second.patient == "p1"
+    assert np.abs(load_case(first)[0].array[0] - scan.array[15].clip(max=250)).max() <= 3
+
+    write_nifti(tmp_path / "im.nii.gz", scan)
+    SimpleITK.WriteImage(SimpleITK.GetImageFromArray(truth.lesion), tmp_path / "mask.nii.gz")
+    (tmp_path / "layout.toml").write_text(
+        'images = "im.nii.gz"\nlabels = "mask.nii.gz"\n'
+        'values = { 1 = "ground-glass", 2 = "ignore" }\nseparate_slices = true'
+    )
+    assert engine.import_dataset(tmp_path / "layout.toml", tmp_path / "slices") == 40
+    assert np.array_equal(load_case(find_cases(tmp_path / "slices")[15])[1].lesion[0], truth.lesion[15] == 1)

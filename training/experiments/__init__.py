@@ -1,0 +1,1 @@
+"""Cross-validation, ablations, and their report."""

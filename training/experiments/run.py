@@ -1,0 +1,164 @@
+"""Run every fold of an experiment that is not done yet, then report."""
+
+import dataclasses
+import hashlib
+import importlib.metadata
+import json
+import platform
+import time
+from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import COVIDSegLogic
+from COVIDSegLogic.cluster import on_cluster
+from COVIDSegLogic.errors import COVIDSegError
+from COVIDSegLogic.hounsfield import fingerprint
+from COVIDSegLogic.io.atomic import replacing_files, write_json
+from COVIDSegLogic.io.label_files import label_files
+from COVIDSegLogic.labels import UNLABELLED
+from COVIDSegLogic.orientation import Orientation
+from COVIDSegLogic.progress import Progress, silent
+from COVIDSegLogic.records import read_json
+
+from ..collection import load_case
+from ..dataset import Case, find_cases
+from ..fitting import new_network
+from ..splits import merged_patients
+from .design import load_experiment
+from .folds import folds_by_patient, published_folds
+from .report import REPORT_FILE, write_report
+from .task import Task, run_task
+
+SETTING_FILE = "experiment.json"
+SETTING_VERSION = 1
+_LESION_VOLUME = "Lesion volume (cm³)"
+
+
+def run_experiment(
+    name_or_file: str | Path,
+    dataset: Path,
+    output: Path,
+    *,
+    scheduler: str | None = None,
+    external: str | Path | None = None,
+    splits: str | Path | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
+) -> Path:
+    design, recipes = load_experiment(name_or_file)
+    for recipe in recipes:
+        new_network(recipe)  # A wrong name or option fails now, not hours in.
+    progress(0, "Reading the data set")
+    cases, contents, data = _survey(dataset)
+    names = [case.name for case in cases]
+    if design.published_split:
+        folds = published_folds(Path(splits) if splits else None, design.published_split, names)
+    else:
+        folds = folds_by_patient(design, names, [case.patient for case in cases], data[_LESION_VOLUME], recipes[0].seed)
+    folds = folds[: design.folds_run or None]
+    others, other_contents, _ = _survey(Path(external)) if external else ([], [], {})
+    identity = [
+        [run.name for run in design.runs],
+        [dataclasses.asdict(recipe) for recipe in recipes],
+        [dataclasses.asdict(fold) for fold in folds],
+        contents,
+        other_contents,
+    ]
+    setting = _settle(
+        output,
+        hashlib.sha256(json.dumps(identity).encode()).hexdigest(),
+        data,
+        [dataclasses.asdict(fold) for fold in folds],
+    )
+    by_name = dict(zip(names, cases, strict=True))
+    tasks = [
+        Task(
+            run.name,
+            number,
+            recipe,
+            fold,
+            by_name,
+            others,
+            output.resolve() / f"run-{index}" / f"fold-{number}",
+            device,
+        )
+        for number, fold in enumerate(folds, 1)
+        for index, (run, recipe) in enumerate(zip(design.runs, recipes, strict=True), 1)
+    ]
+    _run_all([task for task in tasks if not task.is_done], scheduler, progress)
+    with replacing_files(output) as staging:
+        write_report(staging, design, recipes, tasks, setting)
+    return output / REPORT_FILE
+
+
+def _survey(dataset: Path) -> tuple[list[Case], list[tuple[str, str]], dict[str, list[float]]]:
+    """The labelled cases, what identifies their contents, and the figures of the first paper's Table 2."""
+    cases = [case for case in find_cases(dataset.resolve()) if label_files(case.scan.parent)]
+    if not cases:
+        raise COVIDSegError(f"{dataset} has no labelled case. Give a data set with labels.")
+    contents, rows = [], []
+    for case in cases:
+        scan, labels = load_case(case)
+        orientation = Orientation.of(scan.grid)
+        lesion, spacing = (
+            orientation.turn_array((labels.lesion > 0) & (labels.lesion != UNLABELLED)),
+            orientation.turn_grid(scan.grid).spacing,
+        )
+        contents.append((fingerprint(scan), labels.digest()))
+        rows.append(
+            (
+                len(lesion),
+                lesion.any(axis=(1, 2)).sum(),
+                np.count_nonzero(lesion) * scan.grid.voxel_mm3 / 1000,
+                spacing[2],
+                spacing[0],
+            )
+        )
+    patients = merged_patients([case.patient for case in cases], [scan for scan, _ in contents])
+    names = ("Slices", "Slices with lesion", _LESION_VOLUME, "Pixel (mm)", "Slice step (mm)")
+    cases = [dataclasses.replace(case, patient=patient) for case, patient in zip(cases, patients, strict=True)]
+    return cases, contents, dict(zip(names, np.transpose(rows).tolist(), strict=True))
+
+
+def _settle(output: Path, identity: str, data: dict[str, list[float]], folds: list[dict[str, Any]]) -> dict[str, Any]:
+    if (output / SETTING_FILE).exists():
+        setting = read_json(output / SETTING_FILE, SETTING_VERSION)
+        if setting["identity"] != identity:
+            raise COVIDSegError(f"{output} holds another experiment, or this one on other data. Choose a new folder.")
+        return setting
+    versions = {"COVIDSeg": COVIDSegLogic.__version__, "Python": platform.python_version()}
+    versions |= {name: importlib.metadata.version(name) for name in ("torch", "numpy", "scipy")}
+    setting = {
+        "format_version": SETTING_VERSION,
+        "identity": identity,
+        "versions": versions,
+        "data": data,
+        "folds": folds,
+    }
+    with replacing_files(output) as staging:
+        write_json(staging / SETTING_FILE, setting)
+    return setting
+
+
+def _run_all(tasks: Sequence[Task], scheduler: str | None, progress: Progress) -> None:
+    start = time.monotonic()
+
+    def report(done: float, stage: str) -> None:
+        left = timedelta(seconds=round((time.monotonic() - start) * (len(tasks) / done - 1))) if done else None
+        progress(done / len(tasks), stage if left is None else f"{stage}; about {left} left")
+
+    if scheduler and tasks:
+        for done, (task, outcome) in enumerate(on_cluster(scheduler, run_task, tasks), 1):
+            if isinstance(outcome, Exception):
+                raise COVIDSegError(
+                    f"{task.run}, fold {task.number} failed ({outcome}). Run the command again to resume."
+                )
+            report(done, f"{done} of {len(tasks)} trainings done")
+        return
+    for done, task in enumerate(tasks):
+        name = f"{task.run}, fold {task.number}"
+        run_task(task, lambda share, stage, done=done, name=name: report(done + share, f"{name}: {stage}"))  # type: ignore[misc]

@@ -1,0 +1,124 @@
+"""Train and test one network on one fold."""
+
+import dataclasses
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+
+from COVIDSegLogic.errors import COVIDSegError
+from COVIDSegLogic.hounsfield import fingerprint
+from COVIDSegLogic.inference.model import Model
+from COVIDSegLogic.inference.pipeline import Segmenter
+from COVIDSegLogic.io.atomic import replacing_files, write_json
+from COVIDSegLogic.progress import Progress, portion, silent
+from COVIDSegLogic.records import read_json
+
+from ..checkpoint import Position
+from ..collection import collect, load_case
+from ..dataset import Case
+from ..fitting import Fitting, save_model
+from ..loop import DivergedError
+from ..recipe import Recipe
+from .folds import Fold
+from .metrics import score_case
+from .overlays import write_links, write_overlay
+
+RESULT_FILE = "result.json"
+RESULT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Task:
+    run: str
+    number: int
+    recipe: Recipe
+    fold: Fold
+    cases: dict[str, Case]
+    external: list[Case]
+    folder: Path
+    device: str
+
+    @property
+    def is_done(self) -> bool:
+        return (self.folder / RESULT_FILE).exists()
+
+    def result(self) -> dict[str, Any]:
+        return read_json(self.folder / RESULT_FILE, RESULT_VERSION)
+
+
+def run_task(task: Task, progress: Progress = silent) -> None:
+    task.folder.mkdir(parents=True, exist_ok=True)
+    record: dict[str, Any] = {"format_version": RESULT_VERSION, "run": task.run, "fold": task.number}
+    try:
+        model = _train(task, record, portion(progress, 0, 0.9))
+    except DivergedError:
+        record |= {"diverged": True, "cases": [], "external": []}
+    else:
+        progress(0.9, "Testing")
+        record |= _test(task, model)
+        shutil.rmtree(task.folder / "model", ignore_errors=True)
+        save_model(model, task.folder / "model")
+    with replacing_files(task.folder) as staging:
+        write_json(staging / RESULT_FILE, record)
+    (task.folder / "checkpoint.safetensors").unlink(missing_ok=True)
+
+
+def _train(task: Task, record: dict[str, Any], progress: Progress) -> Model:
+    peak = 0
+
+    def report(share: float, position: Position) -> None:
+        nonlocal peak
+        peak = max(peak, psutil.Process().memory_info().rss)
+        progress(share, f"step {position.step}")
+
+    if torch.cuda.is_initialized():
+        torch.cuda.reset_peak_memory_stats()
+    try:
+        cases = [task.cases[name] for name in task.fold.train + task.fold.validation]
+        members, _ = collect(
+            cases, task.recipe, task.folder / "cases", portion(progress, 0, 0), lung_rule=False, include_drafts=True
+        )
+        groups = (
+            [member for member in members if member.case.name in names]
+            for names in (task.fold.train, task.fold.validation)
+        )
+        model, position = Fitting(task.recipe, next(groups), next(groups)).run(
+            task.run, task.folder, task.device, None, report
+        )
+    finally:
+        shutil.rmtree(task.folder / "cases", ignore_errors=True)
+    best_step = min(position.validation, key=lambda point: point[1])[0] if position.validation else position.step
+    record |= dataclasses.asdict(position) | {
+        "best_epoch": best_step / model.card.training["steps_per_epoch"],
+        "parameters": sum(weights.numel() for weights in model.network.parameters()),
+        "ram_gb": peak / 1e9 or None,
+        "gpu_gb": torch.cuda.max_memory_allocated() / 1e9 if model.card.training["device"] == "cuda" else None,
+    }
+    return model
+
+
+def _test(task: Task, model: Model) -> dict[str, Any]:
+    segmenter = Segmenter(model, lung_mask=False)
+    record: dict[str, Any] = {"cases": [], "external": [], "inference_seconds": 0.0}
+    for group, cases in (("cases", [task.cases[name] for name in task.fold.test]), ("external", task.external)):
+        for case in cases:
+            scan, truth = load_case(case)
+            if fingerprint(scan) in model.card.fingerprints:
+                raise COVIDSegError(
+                    f"The test case {case.name!r} is a scan that was trained on. Take it out of one set."
+                )
+            start = time.monotonic()
+            outcome = segmenter.segment(scan, task.device)
+            record["inference_seconds"] += (time.monotonic() - start) * (group == "cases")
+            record[group].append(
+                {"case": case.name, "patient": case.patient, **score_case(outcome.draft, outcome.labels, truth)}
+            )
+            if case is cases[0] and group == "cases":
+                write_overlay(task.folder / "overlay.png", scan, outcome.labels, truth)
+                write_links(task.folder / "links.png", model, scan, truth)
+    return record

@@ -1,0 +1,171 @@
+"""From a data set to a scored model in its folder."""
+
+import dataclasses
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from COVIDSegLogic.card import CARD_FILE, Card
+from COVIDSegLogic.errors import COVIDSegError, NoLungsError
+from COVIDSegLogic.inference.model import Model
+from COVIDSegLogic.inference.pipeline import Segmenter
+from COVIDSegLogic.io.atomic import check_free
+from COVIDSegLogic.io.label_files import Answers
+from COVIDSegLogic.labels import Labels
+from COVIDSegLogic.progress import Progress, portion, silent
+
+from . import processes
+from .checkpoint import Position
+from .collection import Member, collect, load_case
+from .dataset import find_cases
+from .fitting import Fitting, new_network, save_model
+from .recipe import Recipe, load_recipe
+from .scoring import Scores, score_labels, summary, verdict
+from .splits import patients_to_test
+
+
+@dataclass(frozen=True)
+class Trained:
+    folder: Path
+    card: Card
+    notices: list[str]
+
+
+def train(
+    dataset: str | Path,
+    output: str | Path,
+    *,
+    start_from: str | Path | None = None,
+    architecture: str | None = None,
+    recipe: str | Path | None = None,
+    minutes: float | None = None,
+    device: str = "auto",
+    include_drafts: bool = False,
+    answers: Answers = None,
+    progress: Progress = silent,
+    on_losses: Callable[[list[tuple[int, float]]], None] | None = None,
+) -> Trained:
+    """Train a model, or fine-tune `start_from`. The same call after a stop carries on from the last checkpoint."""
+    folder = Path(output).resolve()
+    check_free(folder)
+    if minutes is not None and not 0 < minutes < float("inf"):
+        raise COVIDSegError(f"A time budget of {minutes} minutes leaves no time to train. Give a number above 0.")
+    parent = None if start_from is None else Model.load(start_from)
+    settings = _settle(recipe, architecture, parent)
+    cases = find_cases(Path(dataset))
+
+    def report(share: float, position: Position) -> None:
+        if on_losses:
+            on_losses(position.losses)
+        progress(0.1 + 0.8 * share, f"Training: step {position.step}, loss {position.losses[-1][1]:.3f}")
+
+    with _work_folder(folder) as work:
+        members, notices = collect(
+            cases,
+            settings,
+            work / "cases",
+            portion(progress, 0, 0.1),
+            lung_rule=not parent and "lung" in settings.classes,
+            include_drafts=include_drafts,
+            answers=answers,
+        )
+        if not parent and not any(member.has_classes for member in members):
+            settings = dataclasses.replace(
+                settings, classes=tuple(name for name in settings.classes if name != "consolidation")
+            )
+        learnt, tested = _split(members, settings, parent)
+        fitting = Fitting(settings, learnt, parent=parent)
+        model, _ = fitting.run(folder.name, _unfinished(folder), device, minutes, report)
+        if processes.rank() == 0:
+            scores = _scores(model, parent, tested, device, answers, portion(progress, 0.9, 1))
+            model.card = dataclasses.replace(model.card, scores=scores)
+            save_model(model, folder)
+    return Trained(folder, model.card, notices + fitting.notices)
+
+
+def _settle(recipe: str | Path | None, architecture: str | None, parent: Model | None) -> Recipe:
+    settings = load_recipe(recipe or ("fine-tune" if parent else "standard"))
+    if not parent:
+        settings = dataclasses.replace(settings, architecture=architecture or settings.architecture)
+        new_network(settings)  # A wrong name fails before the data is read.
+        return settings
+    card = parent.card
+    if architecture not in (None, card.architecture):
+        raise COVIDSegError(f"{parent.name} is a {card.architecture}, not a {architecture}. Leave one of them out.")
+    return dataclasses.replace(
+        settings,
+        architecture=card.architecture,
+        options=card.options,
+        classes=card.classes,
+        preprocessing=card.preprocessing,
+        licence=card.licence or settings.licence,
+        credits=tuple(dict.fromkeys(card.credits + settings.credits)),
+    )
+
+
+def _unfinished(model_folder: Path) -> Path:
+    return model_folder.with_name(f".{model_folder.name}.unfinished")
+
+
+@contextmanager
+def _work_folder(model_folder: Path) -> Iterator[Path]:
+    """Holds the checkpoint until the model is finished, and copies of the scans only while training runs."""
+    work = _unfinished(model_folder) / (f"process {processes.rank()}" if processes.rank() else "")
+    work.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(work / "lock", timeout=0).acquire()
+    except Timeout as error:
+        raise COVIDSegError(f"{model_folder} is being trained by another process. Choose a new name.") from error
+    try:
+        with lock:
+            try:
+                yield work
+            finally:
+                shutil.rmtree(work / "cases", ignore_errors=True)
+    finally:
+        if (model_folder / CARD_FILE).exists() or not any(work.glob("*.safetensors")):
+            shutil.rmtree(work, ignore_errors=True)
+
+
+def _split(members: Sequence[Member], recipe: Recipe, parent: Model | None) -> tuple[list[Member], list[Member]]:
+    known = set(parent.card.fingerprints if parent else ())
+    seen = {member.prepared.patient for member in members if member.fingerprint in known}
+    left_out = patients_to_test({member.prepared.patient for member in members}, seen, recipe.data, recipe.seed)
+    learnt = [member for member in members if member.prepared.patient not in left_out]
+    if not learnt:
+        raise COVIDSegError("Every patient is a test patient, so none is left to train on. Change the recipe.")
+    return learnt, [member for member in members if member.prepared.patient in left_out]
+
+
+def _scores(
+    model: Model, parent: Model | None, members: Sequence[Member], device: str, answers: Answers, progress: Progress
+) -> dict[str, Any]:
+    segmenters = [Segmenter(one) for one in (model, parent) if one]
+    rows: list[list[tuple[str, Scores]]] = [[] for _ in segmenters]
+    for number, member in enumerate(members):
+        progress(number / len(members), f"Scoring left-out case {number + 1} of {len(members)}")
+        scan, truth = load_case(member.case, answers)
+        for segmenter, scored in zip(segmenters, rows, strict=True):
+            predicted = Labels.empty(scan.grid)
+            # A model too weak to find the lungs scores as having found nothing.
+            with suppress(NoLungsError):
+                predicted = segmenter.segment(scan, device).labels
+            scored.append((member.prepared.patient, score_labels(predicted, truth)))
+    single = [len(member.prepared.hu) == 1 for member in members]
+    scores: dict[str, Any] = {"method": "Means by patient, on patients left out of training."}
+    for group, wanted in (("volumes", False), ("single_slices", True)):
+        if wanted in single:
+            scores[group] = summary([row for row, one in zip(rows[0], single, strict=True) if one == wanted])
+    if parent:
+        new, old = map(summary, rows)
+        scores["comparison"] = {
+            "old": old,
+            "new": new,
+            "verdict": verdict(old["dice_by_patient"], new["dice_by_patient"]),
+        }
+    return scores
