@@ -58,8 +58,11 @@ class Draft:
         least = packed_threshold(threshold)
         for packed, lesion, lungs in zip(self.packed, labels.lesion[self.box], labels.lungs[self.box], strict=True):
             low_byte = packed.astype(np.uint8)
-            lungs[:] = low_byte & _TWO_BITS
-            lesion[:] = (low_byte >> PATTERN_SHIFT) * ((packed >= least) & (lungs > 0))
+            np.bitwise_and(low_byte, _TWO_BITS, out=lungs)
+            drawn = (packed >= least) & (lungs > 0)
+            if drawn.any():
+                # numpy divides bytes several times as fast as it shifts them.
+                np.multiply(low_byte // (1 << PATTERN_SHIFT), drawn.view(np.uint8), out=lesion)
         return labels
 
     def sealed(self) -> tuple[Draft, Labels]:

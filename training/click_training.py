@@ -32,8 +32,8 @@ from .simulated_reader import corrections, largest_errors
 _STEP_MM = 1.6
 _VOXELS_PER_CLICK = 1500
 _HIDDEN = 48
-_STEPS = 4000
-_DRAFTS_PER_ROUND = 4
+_STEPS = 8000
+_DRAFTS_PER_ROUND = 8
 _CLICKS_PER_DRAFT = 10
 
 Example = tuple[Draft, Volume, Array]
@@ -82,7 +82,7 @@ def _spoiled(draft: Draft, truth: Array, random: np.random.Generator) -> Draft:
     shape, spacing = draft.grid.shape, draft.grid.spacing
     probability = probability_of(draft.packed)
     drift = resized(random.standard_normal(tuple(np.ceil(spacing * shape / 30).astype(int))), shape)
-    logit = np.log(probability / (1 - probability)) + drift * random.uniform(0, 1.2) + random.normal(0, 0.3)
+    logit = np.log(probability / (1 - probability)) + drift * random.uniform(0, 0.8) + random.normal(0, 0.8)
     low_byte = draft.packed.astype(np.uint8)
     pieces, count = ndimage.label(truth)
     sizes = np.bincount(pieces.ravel()) * draft.grid.voxel_mm3 / 1000

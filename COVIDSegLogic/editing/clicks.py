@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import ndimage
 
-from ..draft import pattern_of
+from ..draft import pattern_of, probability_of
 from ..errors import COVIDSegError
 from ..interpolation import resized
 from ..segments import CONSOLIDATION, GROUND_GLASS, LESION
-from ..volume import Array, Box, Volume, Voxel, absolute, bounding_box, box_at, box_shape, grown, relative
+from ..volume import Array, Box, Volume, Voxel, absolute, bounding_box, box_at, box_shape, grown, overlap, relative
 from .click_features import Neighbourhood, connected_to
 from .click_network import ClickNetwork, load_click_network
 from .pins import Pins, flat_indices
@@ -15,7 +15,9 @@ from .revision import Revision
 
 _SMALLEST_CHANGE_MM = 2.0
 _SPECK_CM3 = 1.0
-_CORE_DEPTH = 0.6
+_CORE_DEPTH = 0.5
+_CORE_HEIGHT = 0.6
+_AS_SURE_WITHIN = 0.02
 _HALO_MM = 4
 _CONSOLIDATION_ABOVE_HU = -200
 
@@ -38,7 +40,7 @@ def remove_lesion(revision: Revision, scan: Volume, voxel: Voxel, network: Click
     """A click in the heart of a lesion that stands alone removes it whole. Elsewhere it removes the false part."""
     _check_on_lesion(revision, voxel)
     near = Neighbourhood(revision, scan, voxel)
-    if (alone := _lesion_standing_alone(near, scan)) is None:
+    if (alone := _lesion_standing_alone(revision, near)) is None:
         region, box = _mistaken(near, scan, network)
     else:
         region, box = _with_halo(revision, *alone)
@@ -80,21 +82,27 @@ def _trimmed(region: Array, box: Box) -> tuple[Array, Box]:
     return region[filled], absolute(filled, box)
 
 
-def _lesion_standing_alone(near: Neighbourhood, scan: Volume) -> tuple[Array, Box] | None:
-    grid = scan.grid
+def _lesion_standing_alone(revision: Revision, near: Neighbourhood) -> tuple[Array, Box] | None:
+    """The clicked lesion, if all of it is in reach and it is a speck or the click is in its heart."""
+    grid = revision.draft.grid
     region, box = _trimmed(connected_to(near.changeable, near.voxel), near.box)
-    if grown(box, 1, grid.shape) != grown(
-        absolute(grown(relative(box, near.box), 1, box_shape(near.box)), near.box), 0, grid.shape
-    ):
+    with_rim = grown(box, 1, grid.shape)
+    if overlap(with_rim, near.box) != with_rim:
         return None
     if region.sum() * grid.voxel_mm3 < 1000 * _SPECK_CM3:
         return region, box
-    # The reader judges the heart of a lesion in the slice that they see.
+    clicked = np.add(near.voxel, [side.start for side in relative(near.box, box)])
+    probability = probability_of(revision.draft.within(box))
+    # A click where the model is less sure than of the rest is a click on the false part of a true lesion.
+    if probability[tuple(clicked)] < np.median(probability[region]) - _AS_SURE_WITHIN:
+        return None
     across = int(np.abs(grid.affine[2, :3] / grid.spacing).argmax())
-    spacing = np.where(np.arange(3) == across, 1000, grid.spacing)
-    depth = ndimage.distance_transform_edt(np.pad(region, 1), spacing)
-    clicked = np.add(near.voxel, [outer.start - inner.start + 1 for outer, inner in zip(near.box, box, strict=True)])
-    return (region, box) if depth[tuple(clicked)] >= _CORE_DEPTH * depth.max() else None
+    planes, spacing = np.moveaxis(region, across, 0), np.delete(grid.spacing, across)
+    if abs(clicked[across] - (len(planes) - 1) / 2) > _CORE_HEIGHT / 2 * len(planes):
+        return None
+    widest = planes[planes.sum(axis=(1, 2)).argmax()]
+    own, most = (ndimage.distance_transform_edt(np.pad(one, 1), spacing) for one in (planes[clicked[across]], widest))
+    return (region, box) if own[tuple(np.delete(clicked, across) + 1)] >= _CORE_DEPTH * most.max() else None
 
 
 def _with_halo(revision: Revision, region: Array, box: Box) -> tuple[Array, Box]:

@@ -3,6 +3,7 @@
 import hmac
 import os
 import secrets
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,9 +17,12 @@ def key_path() -> Path:
 
 def pseudonym(patient_id: str) -> str:
     path = key_path()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with suppress(FileExistsError), open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as stream:
-        stream.write(secrets.token_hex(32))
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Linked into place, so that of two processes that start at once, both get the same whole key.
+        with tempfile.NamedTemporaryFile(dir=path.parent, buffering=0) as private, suppress(FileExistsError):
+            private.write(secrets.token_hex(32).encode())
+            os.link(private.name, path)
     if not (key := path.read_bytes().strip()):
         raise COVIDSegError(f"{path} is empty. Restore it from a copy, or delete it to make a new key.")
     return hmac.new(key, patient_id.strip().casefold().encode(), "sha256").hexdigest()[:16]

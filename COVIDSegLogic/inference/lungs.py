@@ -6,6 +6,11 @@ from scipy import ndimage
 from ..errors import NoLungsError
 from ..volume import Array
 
+BODY_ABOVE_HU = -400
+_THINNEST_BODY_MM = 8
+_SURELY_LUNG_MM2 = 8000
+_LEAST_ENCLOSED = 0.7
+_LEAST_IN_BODY = 0.5
 _SMALLEST_LUNG_MM2 = 800
 _SMALLEST_SHARE = 0.02
 _COST_PER_MM_OFF_CENTRE = 0.004
@@ -13,15 +18,35 @@ _STEPS = np.arange(-3, 4)
 _COST_PER_STEP = 0.3
 
 
-def without_strays(lungs: Array, pixel_mm2: float) -> Array:
-    """Drop the small pieces, which are gas in the stomach or bowel. Raises if nothing like a lung is there."""
+def without_strays(lungs: Array, hu: Array, pixel_mm: Array) -> Array:
+    """Drop gas in the stomach or bowel, which is small, the table and clothes. Raises if nothing like a lung is left."""
     pieces, _ = ndimage.label(lungs)
-    sizes = np.bincount(pieces[lungs], minlength=1)
+    numbers = pieces[lungs]
+    sizes = np.bincount(numbers, minlength=1)
+    wanted = sizes > _SMALLEST_SHARE * sizes.max()
+    slices = np.repeat(np.arange(len(lungs)), np.count_nonzero(lungs, axis=(1, 2)))
+    for number in np.flatnonzero(wanted):
+        widest = np.bincount(slices[numbers == number]).argmax()
+        wanted[number] = _is_in_body(pieces[widest] == number, lungs[widest] | (hu[widest] > BODY_ABOVE_HU), pixel_mm)
     kept = np.array(lungs)
-    kept[lungs] = (sizes > _SMALLEST_SHARE * sizes.max())[pieces[lungs]]
-    if np.count_nonzero(kept, axis=(1, 2)).max() * pixel_mm2 < _SMALLEST_LUNG_MM2:
+    kept[lungs] = wanted[numbers]
+    if np.count_nonzero(kept, axis=(1, 2)).max() * pixel_mm.prod() < _SMALLEST_LUNG_MM2:
         raise NoLungsError
     return kept
+
+
+def _is_in_body(piece: Array, solid: Array, pixel_mm: Array) -> bool:
+    """The body is the largest solid in a slice, lungs and all, once its thin ties to the table are cut."""
+    width = np.ceil(_THINNEST_BODY_MM / pixel_mm).astype(int).tolist()
+    parts, _ = ndimage.label(ndimage.grey_opening(solid.view(np.uint8), width))
+    body = parts == np.bincount(parts[parts > 0], minlength=2).argmax()
+    if body[piece].mean() < _LEAST_IN_BODY:
+        return False
+    # A large lung may be cut open by a small field of view. A small piece that lies open is clothing.
+    if piece.sum() * pixel_mm.prod() > _SURELY_LUNG_MM2:
+        return True
+    rim = ndimage.maximum_filter(piece, width) & ~piece
+    return bool(ndimage.binary_fill_holes(body)[rim].mean() > _LEAST_ENCLOSED)
 
 
 def left_side(lungs: Array, off_centre_mm: Array) -> Array:

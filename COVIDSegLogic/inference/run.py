@@ -18,19 +18,18 @@ from ..progress import Progress, portion
 from ..segments import CONSOLIDATION, GROUND_GLASS, LEFT_LUNG, LESION, LUNGS, RIGHT_LUNG
 from ..volume import Array, Box, Grid, Volume, bounding_box, box_shape, grown, whole
 from .devices import CPU
-from .lungs import left_side, without_strays
+from .lungs import BODY_ABOVE_HU, left_side, without_strays
 from .model import Model
 from .preprocessing import WorkingGrid, context_reach, with_context, without_context
 from .resampling import resampled_slabs
 
 _SCOUT_STEP_MM = 18
 _MARGIN_MM = (_SCOUT_STEP_MM + 6, 14, 14)
-_BODY_ABOVE_HU = -400
 
 
 @dataclass(frozen=True)
 class _Field:
-    """One probability for each voxel in `box` of a working grid."""
+    """One value for each voxel in `box` of a working grid."""
 
     values: Tensor
     working: WorkingGrid
@@ -55,7 +54,7 @@ class Run:
         box, middle_mm = self._scout(lung_model)
         share = 0.8 if model is lung_model else 0.25
         found = self._predict(lung_model, box, portion(progress, 0.1, share))
-        lungs = self._sided_lungs(found["lung"], found["lesion"], middle_mm)
+        lungs = self._sided_lungs(found, middle_mm)
         if model is not lung_model:
             found = self._predict(model, box, portion(progress, share, 0.8))
         progress(0.8, "Drawing the masks")
@@ -83,10 +82,10 @@ class Run:
         lung = model.card.classes.index("lung")
         slices = without_context(hu, model.card.preprocessing).split(self._batch(hu.shape))
         lungs = torch.cat([model.probabilities(part, self._precision)[:, lung] > 0.5 for part in slices])
-        found = bounding_box(without_strays(lungs.cpu().numpy(), float(working.spacing[1:].prod())))
+        found = bounding_box(without_strays(lungs.cpu().numpy(), hu.cpu().numpy(), working.spacing[1:]))
         assert found is not None
         ratio = np.divide(grid.shape, working.shape)
-        body = (hu[found[0], ::4, ::4] > _BODY_ABOVE_HU).nonzero().float().mean(dim=0).cpu().numpy()
+        body = (hu[found[0], ::4, ::4] > BODY_ABOVE_HU).nonzero().float().mean(dim=0).cpu().numpy()
         sides = (slice(chosen[found[0].start], chosen[found[0].stop - 1] + 1), *found[1:])
         centre = np.array([(sides[0].start + sides[0].stop) / 2, 4 * body[1], 4 * body[2]]) * ratio
         return grown(_scaled(sides, ratio), _MARGIN_MM / grid.spacing, grid.shape), float(grid.to_lps(centre)[0])
@@ -110,16 +109,18 @@ class Run:
             if self._device != CPU:
                 raise RuntimeError("the network's output is not a number")
             raise COVIDSegError(f"The model {model.name!r} gives values that are not numbers. Train it again.")
-        return {name: _Field(values, working, box) for name, values in zip(model.card.classes, result, strict=True)}
+        named = {"image": hu[reach : reach + count], **dict(zip(model.card.classes, result, strict=True))}
+        return {name: _Field(values, working, box) for name, values in named.items()}
 
     def _batch(self, shape: list[int] | torch.Size) -> int:
         return max(1, self._batch_pixels // (shape[-2] * shape[-1]))
 
-    def _sided_lungs(self, lung: _Field, lesion: _Field, middle_mm: float) -> _Field:
+    def _sided_lungs(self, found: dict[str, _Field], middle_mm: float) -> _Field:
         """The lung probability, lesions included: positive in the left lung and negative in the right."""
-        values = torch.maximum(lung.values, lesion.values)
+        lung = found["lung"]
+        values = torch.maximum(lung.values, found["lesion"].values)
         above_half = (values > 0.5).cpu().numpy()
-        kept = without_strays(above_half, float(lung.working.spacing[1:].prod()))
+        kept = without_strays(above_half, found["image"].values.cpu().numpy(), lung.working.spacing[1:])
         ratio = np.divide(lung.working.scan.shape, lung.working.shape)
         leftward = _leftward_mm(lung.working.scan, lung.box, ratio) - middle_mm
         left = left_side(values.cpu().numpy() * kept, leftward)

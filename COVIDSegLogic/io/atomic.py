@@ -11,11 +11,13 @@ from typing import Any
 
 from ..errors import COVIDSegError
 
+_STAGING = ".writing-"
+
 
 @contextmanager
 def _staging(parent: Path, target: Path) -> Iterator[Path]:
     # Not mkdtemp: its private permissions would lock a second reader out of the finished folder.
-    folder = parent / f".writing-{secrets.token_hex(6)}"
+    folder = parent / f"{_STAGING}{secrets.token_hex(6)}"
     try:
         folder.mkdir(parents=True)
         yield folder
@@ -52,12 +54,15 @@ def new_folder(folder: Path) -> Iterator[Path]:
         yield staging
         _flush(staging)
         if folder.exists():
+            # What a killed writer left behind is nobody's work.
+            for abandoned in folder.glob(f"{_STAGING}*"):
+                shutil.rmtree(abandoned)
             folder.rmdir()
         staging.rename(folder)
 
 
 def check_free(folder: Path) -> None:
-    if folder.is_file() or (folder.exists() and any(folder.iterdir())):
+    if folder.is_file() or (folder.exists() and any(not path.name.startswith(_STAGING) for path in folder.iterdir())):
         raise COVIDSegError(f"{folder} already exists, and is never overwritten. Choose a new name.")
 
 

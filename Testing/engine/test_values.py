@@ -8,6 +8,7 @@ import COVIDSegLogic as engine
 from COVIDSegLogic import COVIDSegError, Grid, Volume
 from COVIDSegLogic.hounsfield import fingerprint
 from COVIDSegLogic.io.scan import read_scan
+from COVIDSegLogic.metrics import dice
 from COVIDSegLogic.orientation import Orientation
 from COVIDSegLogic.volume import LPS_TO_RAS
 
@@ -43,10 +44,19 @@ def test_what_is_not_a_ct_in_hounsfield_units_is_refused_by_cause(real_scan, spo
         engine.segment(Volume(spoil(real_scan.array[::4]), Grid.axial(real_scan.array[::4].shape, (24, 0.68, 0.68))))
 
 
-def test_an_abdomen_has_no_lungs(real):
-    scan = read_scan(real("lidc_0003")).volume
+@pytest.mark.parametrize("slices", [np.s_[0:60], np.s_[276:301]], ids=["abdomen", "neck, arms and clothes"])
+def test_other_parts_of_the_body_have_no_lungs(real, slices):
+    scan = read_scan(real("coronacases_010")).volume
     with pytest.raises(COVIDSegError, match="No lungs"):
-        engine.segment(scan.cropped(np.s_[0:8, 0:512, 0:512]))
+        engine.segment(scan.cropped((slices, *np.s_[0:512, 0:512])))
+
+
+def test_a_small_field_of_view_keeps_the_lungs_that_it_cuts(real_scan):
+    rows, columns = np.ogrid[:630, :630]
+    outside = np.hypot(rows - 320, columns - 315) > 165
+    whole = engine.segment(real_scan).labels.lungs * ~outside
+    cut = engine.segment(Volume(np.where(outside, np.int16(-2048), real_scan.array), real_scan.grid)).labels.lungs
+    assert min(dice(cut == side, whole == side) for side in (1, 2)) > 0.85
 
 
 def test_a_wrong_voxel_size_is_refused(phantom):
@@ -84,3 +94,9 @@ def test_too_many_voxels_are_refused_from_the_header(tmp_path):
     )
     with pytest.raises(COVIDSegError, match="the limit is"):
         read_scan(tmp_path / "huge.nrrd")
+
+
+def test_the_table_is_neither_lung_nor_lesion(source):
+    result = engine.segment(source)
+    assert not result.labels.lungs[:, 420:].any()
+    assert not result.measurements["partial"]

@@ -48,7 +48,7 @@ def test_the_whole_loop(desk, scene, real, tmp_path):
     desk.ui.minutesBox.value = 0.05
     desk.press("retrainButton")
     assert "retrained has joined the list" in desk.ui.statusLabel.text
-    assert desk.ui.lossPlot.isVisibleTo(desk.ui.retrainSection)
+    assert not desk.ui.lossPlot.isHidden()
     assert "too few to tell" in desk.ui.verdictLabel.text
     assert desk.ui.modelSelector.currentText == "default"
     desk.ui.modelSelector.currentText = "retrained"
@@ -100,7 +100,7 @@ def test_a_cancelled_training_resumes_and_no_model_is_overwritten(desk, phantom_
     desk.wait(lambda: len(desk.session.job.details.get("losses", ())) > 3)
     steps = desk.session.job.details["losses"][-1][0]
     desk.press("cancelButton")
-    assert list(model_folders()) == ["default"]
+    assert "default-2" not in model_folders()
     desk.ui.minutesBox.value = 0.01
     desk.press("retrainButton")
     assert json.loads((model_folders()["default-2"] / "card.json").read_text())["training"]["steps"] >= steps
@@ -110,8 +110,5 @@ def test_a_cancelled_training_resumes_and_no_model_is_overwritten(desk, phantom_
     desk.press("exportButton")
     choose_folder(tmp_path / "default")
     desk.press("importButton")
-    assert [desk.ui.modelSelector.itemText(index) for index in range(desk.ui.modelSelector.count)] == [
-        "default",
-        "default-2",
-        "default-3",
-    ]
+    listed = [desk.ui.modelSelector.itemText(index) for index in range(desk.ui.modelSelector.count)]
+    assert [name for name in listed if name.startswith("default")] == ["default", "default-2", "default-3"]

@@ -97,7 +97,7 @@ def test_slicer_reads_the_command_lines_file(scene, phantom_file, covidseg, tmp_
 def test_the_self_test_passes(scene):
     from COVIDSeg import COVIDSeg, COVIDSegTest
 
-    module = COVIDSeg(types.SimpleNamespace())
+    module = COVIDSeg(types.SimpleNamespace(path=str(ROOT / "COVIDSegExtension" / "COVIDSeg.py")))
     assert not module.parent.icon.isNull()
     COVIDSegTest().runTest()
 

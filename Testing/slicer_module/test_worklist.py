@@ -133,3 +133,17 @@ def test_a_failed_save_keeps_the_reader_on_the_case(desk, folder, monkeypatch):
     assert desk.session.volume is volume
     desk.press("nextButton")
     assert is_saved(Worklist.open(folder).entries[0].folder)
+
+
+def test_work_that_cannot_be_saved_as_the_scene_closes_is_rescued(desk, scene, folder, home, monkeypatch):
+    def unreachable(path, record):
+        raise OSError(112, "Host is down")
+
+    desk.press("openFolderButton")
+    paint(desk)
+    monkeypatch.setattr(reading_list, "write_json", unreachable)
+    scene.Clear(0)
+    desk.wait()
+    (rescued,) = (home / "rescued").iterdir()
+    assert is_saved(rescued)
+    assert str(rescued) in desk.ui.statusLabel.text

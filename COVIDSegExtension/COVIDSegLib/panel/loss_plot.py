@@ -34,4 +34,5 @@ def draw_losses(label: Any, losses: Sequence[Sequence[float]]) -> None:
         painter.drawLine(*start, *end)
     painter.end()
     label.setPixmap(picture)
+    label.setFixedHeight(_HEIGHT)
     label.visible = True

@@ -75,16 +75,16 @@ def show_table(table: Any, header: Sequence[str], rows: Sequence[Sequence[str]],
     table.columnCount, table.rowCount = len(header), len(rows)
     table.setHorizontalHeaderLabels(list(header))
     table.verticalHeader().hide()
+    table.verticalHeader().defaultSectionSize = table.fontMetrics().height() + 8
     for row, cells in enumerate(rows):
         for column, text in enumerate(cells):
             item = qt.QTableWidgetItem(text)
             if column in numbers:
                 item.setTextAlignment(qt.Qt.AlignRight | qt.Qt.AlignVCenter)
             table.setItem(row, column, item)
-    table.resizeColumnsToContents()
-    table.horizontalHeader().stretchLastSection = True
-    if len(numbers) == len(header) - 1:
-        table.horizontalHeader().setSectionResizeMode(qt.QHeaderView.Stretch)
-        table.horizontalHeader().setSectionResizeMode(0, qt.QHeaderView.ResizeToContents)
+    for column in range(len(header)):
+        stretches = column == len(header) - 1 or (column > 0 and len(numbers) == len(header) - 1)
+        mode = qt.QHeaderView.Stretch if stretches else qt.QHeaderView.ResizeToContents
+        table.horizontalHeader().setSectionResizeMode(column, mode)
     height = table.verticalHeader().defaultSectionSize * min(len(rows), _MOST_ROWS_SHOWN)
     table.setFixedHeight(height + table.horizontalHeader().sizeHint.height() + 4)

@@ -1,5 +1,6 @@
 """Work through a worklist in the scene, saving as the reader goes."""
 
+import secrets
 import time
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,11 @@ import slicer
 from COVIDSegLogic.catalog import find_model
 from COVIDSegLogic.editing.worklist import CaseInUseError, Claim, Entry, SavedAsideError, Worklist
 from COVIDSegLogic.errors import COVIDSegError
-from COVIDSegLogic.io.atomic import write_json
+from COVIDSegLogic.io.atomic import new_folder, write_json
 from COVIDSegLogic.io.layout import DRAFT_FILE, MEASUREMENTS_FILE, REVIEW_FILE, SEGMENTATION_FILE
 from COVIDSegLogic.io.results import write_draft
 from COVIDSegLogic.labels import Source
+from COVIDSegLogic.locations import user_folder
 from COVIDSegLogic.outputs.export import remove_outputs
 from COVIDSegLogic.worker.client import Job
 
@@ -116,6 +118,10 @@ class ReadingList:
         if self._open and (node is None or node is self._open[1].node or node is self._open[2]):
             try:
                 self.save()
+            except COVIDSegError as error:
+                if self._is_unsaved():
+                    raise COVIDSegError(f"{error} The mask is kept in {_rescue(self._open[1])}.") from error
+                raise
             finally:
                 self._open[0].release()
                 self._open = None
@@ -190,6 +196,13 @@ def _mark(case: Case) -> tuple[int, ...]:
     """Changes with any segment's voxels, name or colour, and with the sign-off record."""
     parts = [part for found in case.segments.all() for part in (found.segment, found.image) if part]
     return (hash(case.review_text), *(part.GetMTime() for part in parts))
+
+
+def _rescue(case: Case) -> Path:
+    """For a case that is leaving the scene and could not be saved in its place."""
+    with new_folder(folder := user_folder() / "rescued" / secrets.token_hex(4)) as staging:
+        _transfer(case.node, staging / SEGMENTATION_FILE, write=True)
+    return folder
 
 
 def _transfer(node: Any, path: Path, *, write: bool) -> None:

@@ -63,8 +63,8 @@ class Session:
         self._cancel_segmenting("Cancelled, because the volume was switched or removed.")
         self._watch(None)
         self.volume = volume
-        self.say("")
         if volume:
+            self.say("")
             show_volume(volume)
             own = [node for node in nodes_of(self.scene, "vtkMRMLSegmentationNode") if Case(node).volume_node is volume]
             drafted = [node for node in own if Segments(node, volume_of(volume).grid).tag(SOURCE_TAG)]
