@@ -8,20 +8,15 @@ slicerMacroBuildScriptedModule(
   )
 
 # As in the wheel, training and the resources go inside the engine's package: Slicer's modules share one folder.
+# The macro above installs all of that folder, so copying into it is enough.
 function(covidseg_bundle folder destination)
   set(source "${CMAKE_CURRENT_SOURCE_DIR}/../${folder}")
-  file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE "${source}" "${source}/*.py")
-  file(GLOB_RECURSE resources CONFIGURE_DEPENDS RELATIVE "${source}" "${source}/*")
-  list(FILTER resources EXCLUDE REGEX "\\.pyc?$")
-  ctkMacroCompilePythonScript(
-    TARGET_NAME COVIDSeg_${folder}
-    SOURCE_DIR "${source}"
-    SCRIPTS "${scripts}"
-    RESOURCES "${resources}"
-    DESTINATION_DIR "${CMAKE_BINARY_DIR}/${Slicer_QTSCRIPTEDMODULES_LIB_DIR}/${destination}"
-    INSTALL_DIR "${Slicer_INSTALL_QTSCRIPTEDMODULES_LIB_DIR}/${destination}"
-    NO_INSTALL_SUBDIR
-    )
+  set(target "${CMAKE_BINARY_DIR}/${Slicer_QTSCRIPTEDMODULES_LIB_DIR}/${destination}")
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE "${source}" "${source}/*")
+  list(FILTER files EXCLUDE REGEX "__pycache__")
+  foreach(file IN LISTS files)
+    configure_file("${source}/${file}" "${target}/${file}" COPYONLY)
+  endforeach()
 endfunction()
 
 covidseg_bundle(COVIDSegLogic COVIDSegLogic)

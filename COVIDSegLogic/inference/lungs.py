@@ -19,7 +19,7 @@ _COST_PER_STEP = 0.3
 
 
 def without_strays(lungs: Array, hu: Array, pixel_mm: Array) -> Array:
-    """Drop gas in the stomach or bowel, which is small, the table and clothes. Raises if nothing like a lung is left."""
+    """Drop small pockets of gas, the table and clothes. Raises if nothing like a lung is left."""
     pieces, _ = ndimage.label(lungs)
     numbers = pieces[lungs]
     sizes = np.bincount(numbers, minlength=1)

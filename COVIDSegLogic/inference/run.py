@@ -133,12 +133,11 @@ class Run:
         def slabs(field: _Field) -> Iterator[tuple[slice, Tensor]]:
             return resampled_slabs(field.values, field.weights_to(box), self._device)
 
+        low_byte = (GROUND_GLASS if consolidation else LESION).value << PATTERN_SHIFT | (0 if lungs else LUNGS.value)
         for part, values in slabs(lesion):
             packed[part] = values.mul_(255.99).to(torch.uint8).cpu().numpy()
             packed[part] <<= PROBABILITY_SHIFT
-            packed[part] |= (GROUND_GLASS if consolidation else LESION).value << PATTERN_SHIFT | LUNGS.value * (
-                not lungs
-            )
+            packed[part] |= low_byte
         for part, values in slabs(lungs) if lungs else ():
             side = (values > 0.5).to(torch.uint8).mul_(LEFT_LUNG.value).add_((values < -0.5), alpha=RIGHT_LUNG.value)
             packed[part] |= side.cpu().numpy()
