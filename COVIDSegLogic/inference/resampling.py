@@ -8,7 +8,8 @@ from torch import Tensor
 
 from ..volume import Array
 
-_SLAB_PIXELS = {"cpu": 2**20, "cuda": 2**24, "mps": 2**23}
+_BLOCK = {"cpu": 64, "cuda": 4096, "mps": 4096}
+_SLAB_PIXELS = {"cpu": 2**21, "cuda": 2**24, "mps": 2**23}
 
 
 def _span(weights: Array) -> slice:
@@ -16,24 +17,38 @@ def _span(weights: Array) -> slice:
     return slice(int(used[0]), int(used[-1]) + 1)
 
 
+class _Band:
+    """A matrix of weights in blocks, without the zeros away from its diagonal, which are most of it."""
+
+    def __init__(self, weights: Array, device: torch.device) -> None:
+        self.used = _span(weights)
+        blocks = np.array_split(weights[:, self.used], -(-len(weights) // _BLOCK[device.type]))
+        self._blocks = [(_span(block), torch.from_numpy(block[:, _span(block)].copy()).to(device)) for block in blocks]
+
+    def along_rows(self, slab: Tensor) -> Tensor:
+        return torch.cat([block @ slab[:, span] for span, block in self._blocks], dim=1)
+
+    def along_columns(self, slab: Tensor) -> Tensor:
+        lines = slab.flatten(0, 1)
+        return torch.cat([lines[:, span] @ block.T for span, block in self._blocks], dim=1).unflatten(0, slab.shape[:2])
+
+
 def resampled_slabs(
     source: Array | Tensor, weights: Sequence[Array], device: torch.device, clip: tuple[float, float] | None = None
 ) -> Iterator[tuple[slice, Tensor]]:
     """Yield the result's slices in turn. Each matrix may be any rows of `axis_weights`; only what they use is read."""
-    rows, columns = _span(weights[1]), _span(weights[2])
-    by_row = torch.from_numpy(weights[1][:, rows].copy()).to(device)
-    by_column = torch.from_numpy(weights[2][:, columns].T.copy()).to(device)
-    count = max(4, _SLAB_PIXELS[device.type] // (max(by_row.shape) * max(by_column.shape)))
+    rows, columns = _Band(weights[1], device), _Band(weights[2], device)
+    count = max(4, _SLAB_PIXELS[device.type] // (max(weights[1].shape) * max(weights[2].shape)))
     for start in range(0, len(weights[0]), count):
         part = slice(start, start + count)
         used = np.flatnonzero(weights[0][part].any(axis=0))
         by_slice = torch.from_numpy(weights[0][part][:, used]).to(device)
-        slab = _to_float(source[used, rows, columns], device, clip)
+        slab = _to_float(source[used, rows.used, columns.used], device, clip)
         # Mixing slices first pays when there are fewer afterwards.
         if len(by_slice) <= len(used):
-            yield part, by_row @ (torch.tensordot(by_slice, slab, 1) @ by_column)
+            yield part, rows.along_rows(columns.along_columns(torch.tensordot(by_slice, slab, 1)))
         else:
-            yield part, torch.tensordot(by_slice, (by_row @ slab) @ by_column, 1)
+            yield part, torch.tensordot(by_slice, rows.along_rows(columns.along_columns(slab)), 1)
 
 
 def resample(
