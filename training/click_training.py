@@ -33,7 +33,7 @@ _STEP_MM = 1.6
 _VOXELS_PER_CLICK = 1500
 _HIDDEN = 48
 _STEPS = 8000
-_DRAFTS_PER_ROUND = 8
+_DRAFTS_PER_ROUND = 10
 _CLICKS_PER_DRAFT = 10
 
 Example = tuple[Draft, Volume, Array]
@@ -86,9 +86,9 @@ def _spoiled(draft: Draft, truth: Array, random: np.random.Generator) -> Draft:
     low_byte = draft.packed.astype(np.uint8)
     pieces, count = ndimage.label(truth)
     sizes = np.bincount(pieces.ravel()) * draft.grid.voxel_mm3 / 1000
-    for number in random.permutation([n for n in range(1, count + 1) if 0.5 < sizes[n] < 40])[: random.integers(3)]:
+    for number in random.permutation([n for n in range(1, count + 1) if 0.5 < sizes[n] < 200])[: random.integers(4)]:
         missed = pieces == number
-        logit[ndimage.binary_dilation(missed, iterations=3)] = -6
+        logit[ndimage.binary_dilation(missed, iterations=3)] = random.uniform(-7, -4)
         if random.random() < 0.4:
             low_byte[missed] &= 0b1100
     high_byte = (255.99 / (1 + np.exp(-logit))).astype(np.uint16)
@@ -114,7 +114,7 @@ def _rows(near: Neighbourhood, truth: Array, random: np.random.Generator) -> Arr
     mistaken = near.coarse(near.changeable & (truth[near.box] == near.adds)) / np.maximum(
         near.coarse(near.changeable), 1e-3
     )
-    chances = np.exp(-near.distance[near.candidates].astype(float) / 10)
+    chances = np.exp(-near.distance[near.candidates].astype(float) / 14)
     chosen = random.choice(len(features), _VOXELS_PER_CLICK, p=chances / chances.sum())
     return np.column_stack([features[chosen], mistaken[near.candidates][chosen].clip(0, 1)])
 

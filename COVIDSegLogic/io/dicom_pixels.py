@@ -12,6 +12,7 @@ from ..errors import COVIDSegError, one_line
 from ..volume import Array, Grid, Volume, check_size
 from .dicom_series import Frame, Series, text
 
+_MOST_REPEATS = 8
 _GAP_RATIO = 1.5
 _EVEN_WITHIN_STEPS = 0.1
 _DECODED_BY_ITK = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
@@ -27,7 +28,7 @@ def read_series(series: Series) -> tuple[Volume, list[str]]:
         or np.abs(heights - np.linspace(0, heights[-1], count)).max() < _EVEN_WITHIN_STEPS * np.diff(heights).min()
     )
     if not even:
-        count = round(heights[-1] / np.diff(heights).min()) + 1
+        count = min(round(heights[-1] / np.diff(heights).min()) + 1, _MOST_REPEATS * count)
     shape = (count, int(first.header.Rows), int(first.header.Columns))
     check_size(shape, f"Series {series.label}")
     # From positions, not the normal or the thickness, so that gantry tilt and overlap are right.

@@ -21,6 +21,7 @@ from ..volume import Array
 warnings.filterwarnings("ignore", module="pydicom")
 
 _SAME_POSITION_MM = 0.01
+_SHORTEST_SWEEP = 5
 _MAGIC_AT = 128
 
 
@@ -182,14 +183,27 @@ def _separate(frames: list[Frame]) -> list[Series]:
     series = Series(frames)
     copies = {index + 1 for index in series.repeats if _same_image(*series.frames[index : index + 2])}
     frames = [frame for index, frame in enumerate(series.frames) if index not in copies]
-    by_acquisition = defaultdict(list)
-    for frame in frames:
-        by_acquisition[text(frame.header, "AcquisitionNumber")].append(frame)
-    parts = sorted(map(Series, by_acquisition.values()), key=lambda part: part.heights[0])
+    parts = sorted(map(Series, _acquisitions(frames)), key=lambda part: part.heights[0])
     # Step-and-shoot scanners number each rotation, and those belong together.
     if any(after.heights[0] < before.heights[-1] + _SAME_POSITION_MM for before, after in itertools.pairwise(parts)):
-        return parts if len(parts) == 1 else [found for part in parts for found in _separate(part.frames)]
+        return [found for part in parts for found in _separate(part.frames)]
     return [Series(frames)]
+
+
+def _acquisitions(frames: list[Frame]) -> list[list[Frame]]:
+    """By their numbers, or else where the table turns back in the order of the images."""
+    numbered = defaultdict(list)
+    for frame in frames:
+        numbered[text(frame.header, "AcquisitionNumber")].append(frame)
+    images = {frame.header.get("InstanceNumber") or 0: frame for frame in frames}
+    if len(numbered) > 1 or len(images) < len(frames):
+        return list(numbered.values())
+    ordered = [images[number] for number in sorted(images)]
+    steps = np.diff(np.array([frame.position for frame in ordered]) @ ordered[0].normal)
+    edges = [0, *(np.flatnonzero(steps * np.sign(steps).sum() < 0) + 1), len(ordered)]
+    sweeps = [ordered[start:stop] for start, stop in itertools.pairwise(edges)]
+    # Shuffled numbers also turn back, but every few slices.
+    return sweeps if min(map(len, sweeps)) >= _SHORTEST_SWEEP else [frames]
 
 
 def _same_image(first: Frame, second: Frame) -> bool:

@@ -1,4 +1,5 @@
 import shutil
+import tempfile
 import zipfile
 
 import numpy as np
@@ -82,7 +83,9 @@ def test_a_patient_disc_and_its_zip_yield_the_chest(slices, clean, tmp_path):
     del report[0].ImagePositionPatient
     save(report + changed(slices[:1], Modality="SR"), disc / "DICOM" / "ST0" / "SE2", "DOSE")
     solid = np.full((512, 512), 1060, "<u2").tobytes()
-    abdomen = changed(slices + slices[:5], SeriesInstanceUID=uid.generate_uid(), SeriesNumber=77, PixelData=solid)
+    abdomen = changed(
+        slices + changed(slices[:5]), SeriesInstanceUID=uid.generate_uid(), SeriesNumber=77, PixelData=solid
+    )
     for number, dataset in enumerate(abdomen):
         dataset.ImagePositionPatient = [0, 0, 8 * number]
     save(abdomen, disc / "DICOM" / "SE3")
@@ -98,6 +101,10 @@ def test_overlapping_acquisitions_are_never_blended(slices, clean, tmp_path):
     for dataset in second:
         dataset.ImagePositionPatient[2] += 3
     assert "Used series" in assert_same(save(slices + second, tmp_path / "numbered"), clean).notices[0]
+    for number, dataset in enumerate(second, 100):
+        dataset.AcquisitionNumber, dataset.InstanceNumber = slices[0].AcquisitionNumber, number
+        dataset.ImagePositionPatient[2] += 1
+    assert "Used series" in assert_same(save(slices + second, tmp_path / "interleaved"), clean).notices[0]
     with pytest.raises(COVIDSegError, match="several scans in one"):
         read_scan(save(slices + changed(slices[:4], PixelData=slices[9].PixelData), tmp_path / "not numbered"))
 
@@ -156,3 +163,21 @@ def test_a_zip_writes_nothing_outside_its_folder_and_has_limits(source, clean, t
         monkeypatch.setattr(dicom, limit, 10)
         with pytest.raises(COVIDSegError, match=message):
             read_scan(tmp_path / "a.zip")
+
+
+def test_thickness_and_shuffled_image_numbers_do_not_change_the_grid(slices, clean, tmp_path, random):
+    for dataset, number in zip(slices, random.permutation(len(slices)), strict=True):
+        dataset.SliceThickness, dataset.InstanceNumber = 1.25, int(number)
+    assert_same(save(slices, tmp_path), clean)
+
+
+def test_compressed_files_under_a_temporary_folder_of_any_name(real, tmp_path, monkeypatch):
+    series = shutil.copytree(real("ctmd_cap002_part"), tmp_path / "series")
+    (temporary := tmp_path / "tmp é 肺").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    assert_same(shutil.make_archive(tmp_path / "disc", "zip", series), read_scan(series).volume)
+    assert not any(temporary.iterdir())
+    cut = sorted(series.iterdir())[4]
+    cut.write_bytes(cut.read_bytes()[:-20_000])
+    with pytest.raises(COVIDSegError, match=f"{cut.name} is truncated"):
+        read_scan(series)

@@ -1,4 +1,5 @@
 import itertools
+import tracemalloc
 
 import nibabel
 import numpy as np
@@ -159,3 +160,16 @@ def test_a_single_lung_keeps_its_side(slab, reference, kept):
     ] = 30
     lungs = engine.segment(Volume(array, slab.grid)).labels.lungs
     assert dice(lungs == kept, reference.labels.lungs == kept) > 0.95
+
+
+@pytest.mark.parametrize("repeats", [(100, 1, 1), (1, 2, 2)], ids=["800 slices", "over 1024² pixels"])
+def test_large_scans_give_the_same_volume_with_memory_in_proportion(slab, reference, repeats):
+    array = np.pad(slab.array, ((0, 0), (40, 40), (5, 5)), mode="edge")
+    for axis, count in enumerate(repeats):
+        array = array.repeat(count, axis)
+    tracemalloc.start()
+    figures = engine.segment(Volume(array, Grid.axial(array.shape, slab.grid.spacing / repeats))).measurements
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert figures["lesion_cm3"] == pytest.approx(reference.measurements["lesion_cm3"], rel=0.15)
+    assert peak < 3 * array.nbytes + 50e6

@@ -156,3 +156,13 @@ def test_a_report_never_outlives_its_labels(phantom_file, source, tmp_path):
     assert pydicom.dcmread(tmp_path / "segmentation.dcm").Modality == "SEG"
     engine.segment(phantom_file, tmp_path)
     assert not [path for path in tmp_path.iterdir() if path.suffix in (".pdf", ".dcm")]
+
+
+@pytest.mark.parametrize(("characters", "name"), [("ISO_IR 100", "Müller^Jörg"), ("GB18030", "Wang^Ming=王^明")])
+def test_names_in_other_character_sets_reach_the_outputs_and_no_log(covidseg, slices, tmp_path, characters, name):
+    series = save(changed(slices, SpecificCharacterSet=characters, PatientName=name), tmp_path / "series")
+    log = covidseg("segment", series, "-o", tmp_path / "out", "--dicom", "--report").stderr
+    assert "Warning" not in log
+    assert name[:4] not in log
+    assert [pydicom.dcmread(path).PatientName for path in (tmp_path / "out").glob("*.dcm")] == [name] * 2
+    assert name.split("^")[0] in pdf_text(tmp_path / "out" / "report.pdf")
