@@ -248,5 +248,7 @@ def main() -> None:
         app(prog_name="covidseg")
     except (COVIDSegError, OSError, MemoryError) as error:
         sys.exit(f"Error: {one_line(error)}")
+    except ModuleNotFoundError as error:
+        sys.exit(f"Error: the package {error.name} is missing. Install it; experiments need the experiments extra.")
     finally:
         gc.freeze()

@@ -30,7 +30,8 @@ class _Band:
 
     def along_columns(self, slab: Tensor) -> Tensor:
         lines = slab.flatten(0, 1)
-        return torch.cat([lines[:, span] @ block.T for span, block in self._blocks], dim=1).unflatten(0, slab.shape[:2])
+        result = torch.cat([lines[:, span] @ block.T for span, block in self._blocks], dim=1)
+        return result.view(*slab.shape[:2], -1)
 
 
 def resampled_slabs(

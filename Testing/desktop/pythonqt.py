@@ -34,6 +34,10 @@ def connectable(sender):
     return sender
 
 
+def unknown_type(*_):
+    raise ValueError("PythonQt cannot return a QFontMetrics")
+
+
 def without_keywords(kind):
     class Factory:
         def __call__(self, *arguments, **keywords):
@@ -62,6 +66,7 @@ def install():
                     if (field := meta.property(index).name()) not in VIRTUAL:
                         setattr(kind, field, as_attribute(field))
     QtWidgets.QHeaderView.sizeHint = as_attribute("sizeHint")
+    QtWidgets.QWidget.fontMetrics = unknown_type
     QtCore.QObject.name = as_attribute("objectName")
     sys.modules["qt"] = qt
     return qt

@@ -75,7 +75,8 @@ def show_table(table: Any, header: Sequence[str], rows: Sequence[Sequence[str]],
     table.columnCount, table.rowCount = len(header), len(rows)
     table.setHorizontalHeaderLabels(list(header))
     table.verticalHeader().hide()
-    table.verticalHeader().defaultSectionSize = table.fontMetrics().height() + 8
+    heading = table.horizontalHeader().sizeHint.height()
+    table.verticalHeader().defaultSectionSize = heading + 2
     for row, cells in enumerate(rows):
         for column, text in enumerate(cells):
             item = qt.QTableWidgetItem(text)
@@ -87,4 +88,4 @@ def show_table(table: Any, header: Sequence[str], rows: Sequence[Sequence[str]],
         mode = qt.QHeaderView.Stretch if stretches else qt.QHeaderView.ResizeToContents
         table.horizontalHeader().setSectionResizeMode(column, mode)
     height = table.verticalHeader().defaultSectionSize * min(len(rows), _MOST_ROWS_SHOWN)
-    table.setFixedHeight(height + table.horizontalHeader().sizeHint.height() + 4)
+    table.setFixedHeight(height + heading + 4)
