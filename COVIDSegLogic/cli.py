@@ -244,6 +244,8 @@ def _dice_in_words(scores: dict[str, Any] | None) -> str:
 def main() -> None:
     # Importing torch makes objects by the hundred thousand, and collecting them, then again at exit, is wasted time.
     gc.set_threshold(500_000)
+    # Redirected on Windows, output is in a code page that may have no "³".
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app(prog_name="covidseg")
     except (COVIDSegError, OSError, MemoryError) as error:

@@ -12,3 +12,8 @@ TRAINING_PACKAGE = "COVIDSegLogic.training" if INSTALLED else "training"
 def user_folder() -> Path:
     """The folder of the user's own models and pseudonym key."""
     return Path(os.environ.get("COVIDSEG_HOME") or Path.home() / ".covidseg")
+
+
+def typed_path(text: str) -> str:
+    """A path from a text box. Windows' "Copy as path" puts it in quotes."""
+    return os.path.expanduser(text.strip().strip('"'))  # noqa: PTH111

@@ -2,7 +2,6 @@ import json
 import os
 import subprocess
 import sys
-import tomllib
 import zipfile
 
 from .real_data import ROOT
@@ -25,11 +24,3 @@ assert "training" not in sys.modules
         [sys.executable, "-c", script, phantom_file, phantom_dataset], cwd=tmp_path, env=environment, check=True
     )
     assert json.loads((tmp_path / "out" / "measurements.json").read_text())["lesion_cm3"] > 50
-
-
-def test_slicer_installs_what_the_package_needs():
-    from COVIDSegLib.panel.requirements import BUNDLED, FOR_THE_PANEL, FOR_THE_WORKER
-
-    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    not_in_slicer = {text for text in needed if text.split(">")[0].lower() not in (*BUNDLED, "rich", "typer")}
-    assert not_in_slicer == {*FOR_THE_PANEL, *FOR_THE_WORKER}

@@ -11,7 +11,7 @@ from COVIDSegLogic.hounsfield import AIR_HU
 from .recipe import Augmentation
 from .sampling import Batch
 
-_LESION, _CONSOLIDATION = OUTPUTS.index("lesion"), OUTPUTS.index("consolidation")
+_LESION, _LUNG, _CONSOLIDATION = map(OUTPUTS.index, ("lesion", "lung", "consolidation"))
 _SOFT_TISSUE_HU = 30
 
 
@@ -28,6 +28,21 @@ def augmented(batch: Batch, settings: Augmentation, random: np.random.Generator)
         values = np.where(random.random(len(hu)) < share, random.uniform(low, high, len(hu)), otherwise)
         return torch.tensor(values, dtype=torch.float32, device=hu.device).view(-1, 1, 1, 1)
 
+    if settings.transplant:
+        donor = Batch(*(tensor.roll(1, 0) for tensor in batch))
+        room = targets[:, _LUNG, None] * (1 - targets[:, _LESION, None]) * known[:, _LESION, None]
+        graft = donor.targets[:, _LESION, None] * per_patch(1, 1, settings.transplant)
+        soft = _blurred(functional.max_pool2d(graft, 3, 1, 1)) * room
+        hu = hu + soft * (donor.hu - hu).relu()
+        graft = (graft * room)[:, 0]
+        targets[:, _LESION] += graft
+        for labels, given in ((targets, donor.targets), (known, donor.known)):
+            labels[:, _CONSOLIDATION].lerp_(given[:, _CONSOLIDATION], graft)
+    if settings.haze_hu:
+        corners = torch.tensor(random.random((len(hu), 1, 2, 2)), dtype=torch.float32, device=hu.device)
+        slope = functional.interpolate(corners, hu.shape[-2:], mode="bilinear", align_corners=True)
+        aerated = targets[:, _LUNG, None] * (hu / AIR_HU).clamp(0, 1)
+        hu = hu + per_patch(-0.4 * settings.haze_hu, settings.haze_hu, 0.5) * slope * aerated
     if settings.consolidate:
         density = per_patch(0.7, 0.95, settings.consolidate)
         lesion = targets[:, _LESION, None]

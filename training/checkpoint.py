@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import safetensors
 import safetensors.torch
 import torch
 from torch import nn
+from torch.optim import Optimizer
 
 from COVIDSegLogic.io.atomic import replacing_files
 
@@ -33,15 +35,16 @@ class Checkpoint:
     key: str
     """Stands for the recipe, data and starting weights. A checkpoint of anything else is not resumed."""
 
-    def save(self, networks: nn.Module, optimiser: torch.optim.Optimizer, position: Position) -> None:
+    def save(self, networks: nn.Module, optimisers: Sequence[Optimizer], position: Position) -> None:
         tensors = {f"networks/{name}": tensor for name, tensor in networks.state_dict().items()}
-        for index, state in optimiser.state_dict()["state"].items():
-            tensors |= {f"{index}/{name}": tensor for name, tensor in state.items()}
+        for number, optimiser in enumerate(optimisers):
+            for index, state in optimiser.state_dict()["state"].items():
+                tensors |= {f"{number}.{index}/{name}": tensor for name, tensor in state.items()}
         metadata = {"key": self.key, "position": json.dumps(dataclasses.asdict(position))}
         with replacing_files(self.path.parent) as staging:
             (staging / self.path.name).write_bytes(to_safetensors(tensors, metadata))
 
-    def restore(self, networks: nn.Module, optimiser: torch.optim.Optimizer) -> Position:
+    def restore(self, networks: nn.Module, optimisers: Sequence[Optimizer]) -> Position:
         if not self.path.is_file():
             return Position()
         with safetensors.safe_open(self.path, "pt") as stored:
@@ -53,16 +56,17 @@ class Checkpoint:
             group, name = key.split("/")
             groups.setdefault(group, {})[name] = tensor
         networks.load_state_dict(groups.pop("networks"))
-        parameters = list(optimiser.param_groups[0]["params"])
-        # The fused optimiser needs its moments laid out in memory as their weights are.
-        state = {
-            int(index): {
-                name: torch.empty_like(parameters[int(index)]).copy_(tensor) if tensor.dim() else tensor
-                for name, tensor in moments.items()
+        for number, optimiser in enumerate(optimisers):
+            # The fused optimiser needs its moments laid out in memory as their weights are.
+            state = {
+                index: {
+                    name: torch.empty_like(weights).copy_(tensor) if tensor.dim() else tensor
+                    for name, tensor in moments.items()
+                }
+                for index, weights in enumerate(optimiser.param_groups[0]["params"])
+                if (moments := groups.get(f"{number}.{index}"))
             }
-            for index, moments in groups.items()
-        }
-        optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
         return Position(**json.loads(metadata["position"]))
 
 

@@ -1,6 +1,7 @@
 """Read a data set's labelled cases once, for training and for scoring."""
 
 import hashlib
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,7 @@ from COVIDSegLogic.volume import Volume
 
 from .dataset import Case
 from .preparation import prepare
-from .prepared import PreparedCase
+from .prepared import PreparedCase, map_spooled, spool
 from .recipe import Recipe
 from .splits import merged_patients
 
@@ -48,7 +49,7 @@ def load_case(case: Case, answers: Answers = None) -> tuple[Volume, Labels]:
 def collect(
     cases: Sequence[Case],
     recipe: Recipe,
-    cache: Path,
+    scratch: Path,
     progress: Progress,
     *,
     lung_rule: bool,
@@ -58,24 +59,28 @@ def collect(
     """The usable cases, and notices of those left out."""
     members: list[Member] = []
     unlabelled = drafts = 0
-    for number, case in enumerate(cases):
-        progress(number / len(cases), f"Reading case {number + 1} of {len(cases)}")
-        if not label_files(case.scan.parent) and case.scan.parent.name not in recipe.data.clear_cases:
-            unlabelled += 1
-            continue
-        scan, labels = load_case(case, answers)
-        if not (include_drafts or case.reviewed) and labels.is_untouched_draft():
-            drafts += 1
-            continue
-        prepared = prepare(case.patient, scan, labels, recipe.preprocessing, lung_rule).mapped(cache / str(number))
-        content = hashlib.sha256(prepared.targets.data).hexdigest() + (known_as := fingerprint(scan))
-        members.append(Member(case, prepared, known_as, bool(labels.kinds & {GROUND_GLASS, CONSOLIDATION}), content))
-    notices = [f"Cases left out for having no labels: {unlabelled}."] * bool(unlabelled)
-    notices += [f"Cases left out as untouched model drafts: {drafts}. Ask to include drafts to use them."] * bool(
-        drafts
-    )
-    if not members:
-        raise COVIDSegError(" ".join(["The data set has no case to train on.", *notices]))
+    # The system removes such a file with its last mapping, so no copy of a scan outlives even a killed process.
+    with tempfile.TemporaryFile(dir=scratch) as file:
+        for number, case in enumerate(cases):
+            progress(number / len(cases), f"Reading case {number + 1} of {len(cases)}")
+            if not label_files(case.scan.parent) and case.scan.parent.name not in recipe.data.clear_cases:
+                unlabelled += 1
+                continue
+            scan, labels = load_case(case, answers)
+            if not (include_drafts or case.reviewed) and labels.is_untouched_draft():
+                drafts += 1
+                continue
+            prepared = prepare(case.patient, scan, labels, recipe.preprocessing, lung_rule)
+            content = hashlib.sha256(prepared.targets.data).hexdigest() + (known_as := fingerprint(scan))
+            spool(prepared, file)
+            has_classes = bool(labels.kinds & {GROUND_GLASS, CONSOLIDATION})
+            members.append(Member(case, prepared, known_as, has_classes, content))
+        notices = [f"Cases left out for having no labels: {unlabelled}."] * bool(unlabelled)
+        if drafts:
+            notices.append(f"Cases left out as untouched model drafts: {drafts}. Ask to include drafts to use them.")
+        if not members:
+            raise COVIDSegError(" ".join(["The data set has no case to train on.", *notices]))
+        map_spooled([member.prepared for member in members], file)
     patients = merged_patients([member.case.patient for member in members], [member.fingerprint for member in members])
     for member, patient in zip(members, patients, strict=True):
         member.prepared.patient = patient

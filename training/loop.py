@@ -20,6 +20,7 @@ from . import processes
 from .augmentation import augmented
 from .checkpoint import Checkpoint, Position
 from .losses import Objective
+from .optimisers import optimisers_for
 from .prepared import PreparedCase
 from .recipe import Augmentation, Optimisation, Recipe
 from .sampling import Batch, Sampler
@@ -63,21 +64,20 @@ class Trainer:
         for module in network.modules() if settings.freeze_batch_norm else ():
             if isinstance(module, nn.BatchNorm2d | nn.SyncBatchNorm):
                 module.eval()
-        kind = torch.optim.AdamW if settings.decoupled_decay else torch.optim.Adam
-        self._optimiser = kind(network.parameters(), weight_decay=settings.weight_decay, fused=device.type != "mps")
+        self._optimisers = optimisers_for(network, settings, device)
 
     def run(self, checkpoint: Checkpoint, report: Report, minutes: float | None = None) -> Position:
         """Train as long as the recipe says, or for `minutes`, counting what the checkpoint has already done."""
         settings = self._recipe.optimisation
         networks = nn.ModuleList([self._network, self._average, self._best])
-        position = checkpoint.restore(networks, self._optimiser)
+        position = checkpoint.restore(networks, self._optimisers)
         saved = reported = time.monotonic()
         started = saved - position.seconds
         recent: list[Tensor] = []
 
         def save() -> None:
             if processes.rank() == 0:
-                checkpoint.save(networks, self._optimiser, position)
+                checkpoint.save(networks, self._optimisers, position)
 
         share = self._share(position, minutes)
         try:
@@ -116,12 +116,13 @@ class Trainer:
         batch = augmented(self._draw(self._sampler, random), self._recipe.augmentation, random)
         torch.manual_seed(int(random.integers(2**63)))
         loss: Tensor = self._objective(self._taught(batch))
-        self._optimiser.zero_grad()
+        self._network.zero_grad()
         loss.backward()
         if settings.max_gradient_norm:
             nn.utils.clip_grad_norm_(self._network.parameters(), settings.max_gradient_norm)
-        self._optimiser.param_groups[0]["lr"] = _learning_rate(settings, share)
-        self._optimiser.step()
+        for optimiser in self._optimisers:
+            optimiser.param_groups[0]["lr"] = _learning_rate(settings, share)
+            optimiser.step()
         self._update_average(min(settings.averaging, step / (step + 10)))
         return loss.detach()
 

@@ -1,10 +1,10 @@
 """Cases as the loop reads them: arrays on the working grid, mapped from disk so that memory stays bounded."""
 
-from __future__ import annotations
-
+import mmap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from COVIDSegLogic.volume import Array
 CERTAIN = 254
 UNKNOWN = 255
 _CENTRES = 4096
+_ALIGNMENT = 8
 
 
 @dataclass(eq=False)
@@ -23,15 +24,31 @@ class PreparedCase:
     """(class, slice, row, column): the share of each voxel, from 0 to CERTAIN, or UNKNOWN."""
     step_mm: float
 
-    def mapped(self, folder: Path) -> PreparedCase:
-        folder.mkdir(parents=True, exist_ok=True)
-        np.save(folder / "hu.npy", self.hu)
-        np.save(folder / "targets.npy", self.targets)
-        hu, targets = (np.load(folder / name, mmap_mode="r") for name in ("hu.npy", "targets.npy"))
-        return PreparedCase(self.patient, hu, targets, self.step_mm)
-
     @cached_property
     def centres(self) -> list[Array]:
         """For each class, an even sample of the flat indices of its voxels."""
         found = (np.flatnonzero((target > CERTAIN // 2) & (target != UNKNOWN)) for target in self.targets)
         return [indices[:: max(1, len(indices) // _CENTRES)].copy() for indices in found]
+
+
+def spool(case: PreparedCase, file: IO[bytes]) -> None:
+    """Move the arrays to the end of `file`. Until `map_spooled`, only their shapes are kept."""
+    for array in (case.hu, case.targets):
+        file.write(np.ascontiguousarray(array).data)
+        file.write(bytes(-file.tell() % _ALIGNMENT))
+    case.hu, case.targets = (np.broadcast_to(array.flat[0], array.shape) for array in (case.hu, case.targets))
+
+
+def map_spooled(cases: Sequence[PreparedCase], file: IO[bytes]) -> None:
+    """One mapping holds every case, as each mapping takes one of the process's few file handles."""
+    file.flush()
+    mapping, offset = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), 0
+
+    def take(like: Array) -> Array:
+        nonlocal offset
+        array = np.frombuffer(mapping, like.dtype, like.size, offset).reshape(like.shape)
+        offset += array.nbytes + -array.nbytes % _ALIGNMENT
+        return array
+
+    for case in cases:
+        case.hu, case.targets = take(case.hu), take(case.targets)

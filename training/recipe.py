@@ -62,6 +62,8 @@ class Sampling:
 class Augmentation:
     flip: bool = True
     zoom: tuple[float, float] = (1.0, 1.0)
+    stretch: float = 0.0
+    """Height and width zoom apart by up to this share."""
     rotation_degrees: float = 0.0
     thickest_slice_mm: float = 0.0
     """Thin slices are sometimes averaged, up to this thickness."""
@@ -73,6 +75,10 @@ class Augmentation:
     """Sometimes clip at a level in this range, as exports in a lung window do."""
     consolidate: float = 0.0
     """The share of patches whose lesions are made as dense as soft tissue."""
+    transplant: float = 0.0
+    """The share of patches whose lungs also get another patch's lesions."""
+    haze_hu: float = 0.0
+    """Lungs are sometimes made denser by up to this, smoothly, as by gravity or a shallow breath."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +86,8 @@ class Optimisation:
     steps: int = 1000
     epochs: int = 0
     """Above zero, this replaces `steps`. An epoch is as many patches as there are slices to draw from."""
+    optimiser: str = "adam"
+    """With "muon", the 3×3 convolutions are left to Muon and the rest to Adam."""
     learning_rate: float = 1e-3
     schedule: str = "cosine"
     warmup: float = 0.03
@@ -106,6 +114,7 @@ class Optimisation:
         _check_range(self, 1e-8, 1, "learning_rate")
         _check_range(self, 0, 1, "warmup", "averaging", "weight_decay")
         _check_range(self, 0, 10**9, "epochs", "validate_every", "validation_batches", "patience")
+        _check_choice(self, "optimiser", "adam", "muon")
         _check_choice(self, "schedule", "cosine", "polynomial", "constant")
 
 

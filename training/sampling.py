@@ -90,9 +90,9 @@ class Sampler:
             zoom *= random.uniform(*self._recipe.sampling.single_slice_zoom)
         angle = np.radians(augmentation.rotation_degrees) * random.uniform(-1, 1)
         mirror = random.choice([-1, 1]) if augmentation.flip else 1
-        return np.asarray(
-            np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * [1, mirror] / zoom
-        )
+        stretch = 1 + augmentation.stretch * random.uniform(-1, 1, 2) if augmentation.stretch else 1
+        rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+        return np.asarray(rotation * [1, mirror] * stretch / zoom)
 
     def _planes(self, case: PreparedCase, index: int, window: tuple[slice, ...], random: np.random.Generator) -> Tensor:
         """The image above its window's floor, targets times weights, and weights: each is zero off the scan."""

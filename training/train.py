@@ -68,7 +68,7 @@ def train(
         members, notices = collect(
             cases,
             settings,
-            work / "cases",
+            work,
             portion(progress, 0, 0.1),
             lung_rule=not parent and "lung" in settings.classes,
             include_drafts=include_drafts,
@@ -114,7 +114,7 @@ def _unfinished(model_folder: Path) -> Path:
 
 @contextmanager
 def _work_folder(model_folder: Path) -> Iterator[Path]:
-    """Holds the checkpoint until the model is finished, and copies of the scans only while training runs."""
+    """Holds the checkpoint until the model is finished."""
     work = _unfinished(model_folder) / (f"process {processes.rank()}" if processes.rank() else "")
     work.mkdir(parents=True, exist_ok=True)
     try:
@@ -123,10 +123,7 @@ def _work_folder(model_folder: Path) -> Iterator[Path]:
         raise COVIDSegError(f"{model_folder} is being trained by another process. Choose a new name.") from error
     try:
         with lock:
-            try:
-                yield work
-            finally:
-                shutil.rmtree(work / "cases", ignore_errors=True)
+            yield work
     finally:
         if (model_folder / CARD_FILE).exists() or not any(work.glob("*.safetensors")):
             shutil.rmtree(work, ignore_errors=True)

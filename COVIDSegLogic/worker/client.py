@@ -183,6 +183,9 @@ class Worker:
         self._running, self._deadline = None, float("inf")
         if "error" in message:
             job.fail(COVIDSegError(message["error"]))
+            if message.get("restart"):
+                # A half-imported package stays broken in that process, even once it is mended on disk.
+                self._drop_process(message["error"])
         elif not job.finished:
             try:
                 job.result, job.finished = job.on_result(message["result"]), True

@@ -1,9 +1,11 @@
 """The worker's main loop: one job at a time, from standard input."""
 
+import importlib
 import os
 import shutil
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -38,12 +40,21 @@ def _run(request: dict[str, Any], folder: Path, replies: BinaryIO) -> None:
         send(share=share, stage=stage, details=details)
 
     try:
-        from .jobs import JOBS
-
-        send(result=JOBS[request["name"]](report, **request["arguments"]))
+        send(result=_jobs()[request["name"]](report, **request["arguments"]))
     except ImportError as error:
-        send(error=f"A package is missing or broken in {sys.executable}: {one_line(error)}. Install it again.")
+        problem = f"A package is missing or broken in {sys.executable}: {one_line(error)}."
+        send(error=f"{problem} Install it again, or give the worker another Python.", restart=True)
     except Exception as error:  # The worker outlives any one job.
         if not isinstance(error, COVIDSegError):
             traceback.print_exc()
         send(error=one_line(error))
+
+
+def _jobs() -> dict[str, Callable[..., Any]]:
+    try:
+        importlib.import_module("torch")
+    except OSError as error:  # As when one of its libraries does not load.
+        raise ImportError(f"torch ({error})") from error
+    from .jobs import JOBS
+
+    return JOBS

@@ -109,6 +109,10 @@ class Desk:
         assert not self.session.failed, self.ui.statusLabel.text
         return self.session.case.node
 
+    def set_python(self, text):
+        self.ui.pythonEdit.text = str(text)
+        self.ui.pythonEdit.editingFinished.emit()
+
     def slide(self, value):
         self.ui.sensitivitySlider.value = value
         self.wait()

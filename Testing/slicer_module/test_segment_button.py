@@ -216,10 +216,8 @@ def test_a_python_that_cannot_run_the_worker_is_named(desk, chest, tmp_path):
     noisy.write_text("#!/bin/sh\nprintf '\\377\\376\\n'; printf '\\377 no torch here\\n' >&2; exit 3\n")
     noisy.chmod(0o755)
     for path, expected in ((tmp_path / "absent", "absent"), (noisy, "no torch here")):
-        desk.ui.pythonEdit.text = str(path)
-        desk.ui.pythonEdit.editingFinished.emit()
+        desk.set_python(path)
         desk.press("segmentButton")
         assert expected in desk.ui.statusLabel.text
-    desk.ui.pythonEdit.text = ""
-    desk.ui.pythonEdit.editingFinished.emit()
+    desk.set_python("")
     desk.segment()

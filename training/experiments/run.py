@@ -31,7 +31,7 @@ from ..splits import merged_patients
 from .design import load_experiment
 from .folds import folds_by_patient, published_folds
 from .report import REPORT_FILE, write_report
-from .task import Task, run_task
+from .task import Data, Task, run_task
 
 SETTING_FILE = "experiment.json"
 SETTING_VERSION = 1
@@ -74,14 +74,14 @@ def run_experiment(
         data,
         [dataclasses.asdict(fold) for fold in folds],
     )
-    by_name = dict(zip(names, cases, strict=True))
+    shared = Data(dict(zip(names, cases, strict=True)))
     tasks = [
         Task(
             run.name,
             number,
             recipe,
             fold,
-            by_name,
+            shared,
             others,
             output.resolve() / f"run-{index}" / f"fold-{number}",
             device,
@@ -128,7 +128,10 @@ def _settle(output: Path, identity: str, data: dict[str, list[float]], folds: li
     if (output / SETTING_FILE).exists():
         setting = read_json(output / SETTING_FILE, SETTING_VERSION)
         if setting["identity"] != identity:
-            raise COVIDSegError(f"{output} holds another experiment, or this one on other data. Choose a new folder.")
+            raise COVIDSegError(
+                f"{output} holds another experiment, or this one on other data or from another version of COVIDSeg. "
+                "Choose a new folder."
+            )
         return setting
     versions = {"COVIDSeg": COVIDSegLogic.__version__, "Python": platform.python_version()}
     versions |= {name: importlib.metadata.version(name) for name in ("torch", "numpy", "scipy")}

@@ -19,7 +19,7 @@ from COVIDSegLogic.progress import Progress, portion, silent
 from COVIDSegLogic.records import read_json
 
 from ..checkpoint import Position
-from ..collection import collect, load_case
+from ..collection import Member, collect, load_case
 from ..dataset import Case
 from ..fitting import Fitting, save_model
 from ..loop import DivergedError
@@ -32,13 +32,30 @@ RESULT_FILE = "result.json"
 RESULT_VERSION = 1
 
 
+class Data:
+    """An experiment's cases. Folds that run in one process prepare them once."""
+
+    def __init__(self, cases: dict[str, Case]) -> None:
+        self.cases = cases
+        self._prepared_for: object = None
+        self._members: dict[str, Member] = {}
+
+    def members(self, recipe: Recipe, scratch: Path, progress: Progress) -> dict[str, Member]:
+        wanted = (recipe.preprocessing, recipe.data, lung_rule := "lung" in recipe.classes)
+        if wanted != self._prepared_for:
+            cases = list(self.cases.values())
+            members, _ = collect(cases, recipe, scratch, progress, lung_rule=lung_rule, include_drafts=True)
+            self._prepared_for, self._members = wanted, {member.case.name: member for member in members}
+        return self._members
+
+
 @dataclass(frozen=True)
 class Task:
     run: str
     number: int
     recipe: Recipe
     fold: Fold
-    cases: dict[str, Case]
+    data: Data
     external: list[Case]
     folder: Path
     device: str
@@ -78,20 +95,9 @@ def _train(task: Task, record: dict[str, Any], progress: Progress) -> Model:
 
     if torch.cuda.is_initialized():
         torch.cuda.reset_peak_memory_stats()
-    try:
-        cases = [task.cases[name] for name in task.fold.train + task.fold.validation]
-        members, _ = collect(
-            cases, task.recipe, task.folder / "cases", portion(progress, 0, 0), lung_rule=False, include_drafts=True
-        )
-        groups = (
-            [member for member in members if member.case.name in names]
-            for names in (task.fold.train, task.fold.validation)
-        )
-        model, position = Fitting(task.recipe, next(groups), next(groups)).run(
-            task.run, task.folder, task.device, None, report
-        )
-    finally:
-        shutil.rmtree(task.folder / "cases", ignore_errors=True)
+    members = task.data.members(task.recipe, task.folder, portion(progress, 0, 0))
+    learnt, validation = ([members[name] for name in names] for names in (task.fold.train, task.fold.validation))
+    model, position = Fitting(task.recipe, learnt, validation).run(task.run, task.folder, task.device, None, report)
     best_step = min(position.validation, key=lambda point: point[1])[0] if position.validation else position.step
     record |= dataclasses.asdict(position) | {
         "best_epoch": best_step / model.card.training["steps_per_epoch"],
@@ -105,7 +111,7 @@ def _train(task: Task, record: dict[str, Any], progress: Progress) -> Model:
 def _test(task: Task, model: Model) -> dict[str, Any]:
     segmenter = Segmenter(model, lung_mask=False)
     record: dict[str, Any] = {"cases": [], "external": [], "inference_seconds": 0.0}
-    for group, cases in (("cases", [task.cases[name] for name in task.fold.test]), ("external", task.external)):
+    for group, cases in (("cases", [task.data.cases[name] for name in task.fold.test]), ("external", task.external)):
         for case in cases:
             scan, truth = load_case(case)
             if fingerprint(scan) in model.card.fingerprints:

@@ -1,24 +1,29 @@
-"""Install what Slicer lacks, after asking, and leave Slicer's own packages as they are."""
+"""Install what Slicer lacks, after asking, and leave the packages that it has as they are."""
 
 import importlib
 import importlib.metadata
+import importlib.util
 import os
+import platform
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import qt
 import slicer.util
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from COVIDSegLogic.errors import COVIDSegError
 
-from ..scene.worker import uses_own_python
+from ..scene.worker import shared_worker, uses_own_python
 
 TORCH = "torch>=2.4,<3"
 FOR_THE_PANEL = ("filelock>=3.12", "isal>=1.6", "nibabel>=5.2", "pynrrd>=1.0", "safetensors>=0.4")
 FOR_THE_WORKER = ("matplotlib>=3.8", TORCH)
-BUNDLED = ("highdicom", "numpy", "pillow", "pydicom", "scipy", "simpleitk")
+_OTHER_PYTHON = "give the worker another Python under Settings"
 
 
 def _installed(name: str) -> str | None:
@@ -29,8 +34,6 @@ def _installed(name: str) -> str | None:
 
 
 def missing_requirements() -> list[str]:
-    from packaging.requirements import Requirement
-
     wanted = {text: Requirement(text) for text in FOR_THE_PANEL + FOR_THE_WORKER * uses_own_python()}
     return [
         text
@@ -40,50 +43,76 @@ def missing_requirements() -> list[str]:
     ]
 
 
+def in_words(missing: list[str]) -> str:
+    size = "about 0.3 GB, or 3 GB for an NVIDIA GPU" if TORCH in missing else "under 30 MB"
+    return f"{', '.join(Requirement(text).name for text in missing)} ({size})"
+
+
 def ensure_requirements() -> None:
     if not (missing := missing_requirements()):
         return
-    if TORCH in missing and (version := _installed("torch")):
-        raise COVIDSegError(
-            f"COVIDSeg needs {TORCH}, but Slicer has {version}, which another extension may rely on. "
-            "Update it in the PyTorch Utils module, or give the worker another Python under Settings."
-        )
-    size = "0.3 GB, or about 3 GB with CUDA" if TORCH in missing else "about 30 MB"
-    if not slicer.util.confirmOkCancelDisplay(f"COVIDSeg needs to download and install {', '.join(missing)} ({size})."):
+    if TORCH in missing:
+        _check_torch_can_be_had()
+    if not slicer.util.confirmOkCancelDisplay(f"COVIDSeg needs to download and install {in_words(missing)}."):
         raise COVIDSegError("Nothing was installed. COVIDSeg will ask again when it needs the packages.")
+    # On Windows, pip cannot replace a library that a process has loaded.
+    shared_worker().stop()
     try:
-        with _bundled_packages_held():
+        with _packages_held(but=[Requirement(text).name for text in missing]):
             if others := [text for text in missing if text != TORCH]:
                 importlib.import_module("slicer.packaging").pip_install(others, requester="COVIDSeg")
             if TORCH in missing:
                 _install_torch()
-    except (subprocess.CalledProcessError, OSError, RuntimeError) as error:
+    except (subprocess.CalledProcessError, ImportError, OSError, RuntimeError) as error:
         raise COVIDSegError(
             "The packages could not be installed; Slicer's Python console has pip's messages. Check the network and "
-            "try again, or give the worker another Python under Settings."
+            f"try again, or {_OTHER_PYTHON}."
         ) from error
-    importlib.invalidate_caches()
+    finally:
+        importlib.invalidate_caches()
+
+
+def _check_torch_can_be_had() -> None:
+    if (platform.system(), platform.machine()) == ("Darwin", "x86_64"):
+        raise COVIDSegError(f"No {TORCH} is built for Slicer's Python on macOS. Please {_OTHER_PYTHON}.")
+    if version := _installed("torch"):
+        raise COVIDSegError(
+            f"COVIDSeg needs {TORCH}, but Slicer has {version}, which another extension may rely on. "
+            f"Update it in the PyTorch Utils module, or {_OTHER_PYTHON}."
+        )
+    if not importlib.util.find_spec("PyTorchUtils"):
+        raise COVIDSegError(
+            "Install the PyTorch extension in the Extensions Manager and restart Slicer. "
+            "It picks the build of torch for your GPU."
+        )
 
 
 def _install_torch() -> None:
+    import PyTorchUtils
+
+    # The extension shows no progress, but lets Slicer draw after each line that pip prints.
+    dialog = slicer.util.createProgressDialog(
+        maximum=0, windowTitle="COVIDSeg", labelText="Installing torch. This takes some minutes."
+    )
+    dialog.setCancelButton(None)
+    dialog.modal = True
+    dialog.show()
+    qt.QApplication.processEvents()
     try:
-        import PyTorchUtils
-    except ImportError as error:
-        raise COVIDSegError(
-            "Install the PyTorch extension in the Extensions Manager and restart Slicer. "
-            "It picks the build for your GPU."
-        ) from error
-    with slicer.util.WaitCursor():
         PyTorchUtils.PyTorchUtilsLogic().installTorch(torchVersionRequirement=TORCH.removeprefix("torch"))
+    finally:
+        dialog.close()
 
 
 @contextmanager
-def _bundled_packages_held() -> Iterator[None]:
+def _packages_held(but: Collection[str]) -> Iterator[None]:
     """Through pip's environment, because the PyTorch extension takes no constraints."""
+    names = {canonicalize_name(found.name) for found in importlib.metadata.distributions() if found.name}
+    held = sorted(names - set(map(canonicalize_name, but)))
     before = os.environ.get("PIP_CONSTRAINT", "")
     with tempfile.TemporaryDirectory() as folder:
         constraints = Path(folder) / "constraints.txt"
-        constraints.write_text("".join(f"{name}=={version}\n" for name in BUNDLED if (version := _installed(name))))
+        constraints.write_text("".join(f"{name}=={_installed(name)}\n" for name in held), encoding="utf-8")
         os.environ["PIP_CONSTRAINT"] = f"{before} {constraints.as_uri()}".strip()
         try:
             yield

@@ -6,7 +6,7 @@ from COVIDSegLogic.measurements import COLUMN_NAMES, cautions, table_rows
 from ..scene.drafts import is_probabilities
 from ..scene.segmenting import warm_up
 from ..scene.worker import use_python
-from .requirements import ensure_requirements, missing_requirements
+from .requirements import ensure_requirements, in_words, missing_requirements
 from .section import Section, show_table, show_text
 
 _DEVICES = {"Automatic": "auto", "CPU": "cpu", "CUDA (NVIDIA GPU)": "cuda", "MPS (Apple GPU)": "mps"}
@@ -18,6 +18,7 @@ class SegmentSection(Section):
         ui = self.ui
         self._models: list[str] = []
         self._shown_volume = None
+        self._first_use = ""
         ui.deviceSelector.addItems(list(_DEVICES))
         self.remember(ui.pythonEdit, "Python")
         use_python(ui.pythonEdit.text)
@@ -25,16 +26,15 @@ class SegmentSection(Section):
             selector.setMRMLScene(self.session.scene)
         self.on(ui.segmentationSelector, "nodeActivated(vtkMRMLNode*)", self._choose_segmentation)
         self.on(ui.modelSelector, "activated(int)", self._choose_model)
-        self.on(ui.pythonEdit, "editingFinished()", lambda: use_python(ui.pythonEdit.text.strip()))
+        self.on(ui.pythonEdit, "editingFinished()", self._choose_python)
         self.on(ui.deviceSelector, "currentIndexChanged(int)", self._choose_device)
         self.on_click(ui.segmentButton, self._segment)
         self.on_click(ui.cancelButton, self.session.cancel)
 
     def enter(self) -> None:
-        if missing := missing_requirements():
-            self.session.say(f"The first Segment will ask to install {', '.join(missing)}.")
-        else:
+        if not (missing := missing_requirements()):
             warm_up(self.session.model)
+        self._first_use = f"The first Segment will ask to install {in_words(missing)}." if missing else ""
         self.session.version += 1
 
     def tick(self) -> None:
@@ -50,9 +50,8 @@ class SegmentSection(Section):
         ui.segmentationSelector.setCurrentNode(session.case.node if session.case else None)
         self.block(ui.segmentButton, self.busy or ("" if session.volume else "Load a chest CT first."))
         ui.cancelButton.visible = ui.progressBar.visible = bool(session.job)
-        show_text(
-            ui.statusLabel, session.message or ("" if session.volume or session.job else "Load a chest CT to begin.")
-        )
+        hints = ["" if session.volume or session.job else "Load a chest CT to begin.", self._first_use]
+        show_text(ui.statusLabel, session.message or " ".join(hints).strip())
         ui.statusLabel.styleSheet = _ERROR_STYLE if session.failed else ""
         figures = session.figures
         show_table(ui.volumeTable, ["", *COLUMN_NAMES], table_rows(figures) if figures else [], numbers=(1, 2, 3))
@@ -81,6 +80,10 @@ class SegmentSection(Section):
     def _choose_model(self) -> None:
         self.session.model = self.ui.modelSelector.currentText
 
+    def _choose_python(self) -> None:
+        use_python(self.ui.pythonEdit.text)
+        self.enter()
+
     def _choose_device(self) -> None:
         self.session.device = _DEVICES[self.ui.deviceSelector.currentText]
 
@@ -90,4 +93,5 @@ class SegmentSection(Section):
     def _segment(self) -> None:
         self._follow_volume()
         ensure_requirements()
+        self._first_use = ""
         self.session.segment()

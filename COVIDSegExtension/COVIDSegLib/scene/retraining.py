@@ -6,6 +6,7 @@ from typing import Any
 from COVIDSegLogic.catalog import find_model, free_model_folder
 from COVIDSegLogic.editing.pseudonyms import pseudonym
 from COVIDSegLogic.errors import COVIDSegError
+from COVIDSegLogic.locations import typed_path
 from COVIDSegLogic.worker.client import Job
 
 from .origins import acquisition_of
@@ -59,6 +60,6 @@ def comparison_rows(comparison: dict[str, Any]) -> list[list[str]]:
 
 
 def _folder(dataset: str) -> Path:
-    if not dataset.strip():
+    if not (path := typed_path(dataset)):
         raise COVIDSegError("Choose a folder for the training set first.")
-    return Path(dataset).expanduser().resolve()
+    return Path(path).resolve()

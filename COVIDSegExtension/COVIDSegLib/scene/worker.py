@@ -8,6 +8,7 @@ import sys
 
 import slicer.util
 
+from COVIDSegLogic.locations import typed_path
 from COVIDSegLogic.worker.client import Worker
 
 
@@ -25,7 +26,7 @@ def shared_worker() -> Worker:
 
 def use_python(path: str) -> None:
     """Run the worker on another Python; with no path, on COVIDSEG_PYTHON or else Slicer's own."""
-    _point(shared_worker(), path)
+    _point(shared_worker(), typed_path(path))
 
 
 def uses_own_python() -> bool:
