@@ -44,7 +44,7 @@ def augmented(batch: Batch, settings: Augmentation, random: np.random.Generator)
         aerated = targets[:, _LUNG, None] * (hu / AIR_HU).clamp(0, 1)
         hu = hu + per_patch(-0.4 * settings.haze_hu, settings.haze_hu, 0.5) * slope * aerated
     if settings.consolidate:
-        density = per_patch(0.7, 0.95, settings.consolidate)
+        density = per_patch(0.85, 1.0, settings.consolidate)
         lesion = targets[:, _LESION, None]
         hu = hu + density * _blurred(lesion) * (_SOFT_TISSUE_HU - hu)
         changed = (density[:, 0] > 0) & (lesion[:, 0] > 0.5)

@@ -11,7 +11,7 @@ from COVIDSegLogic.networks.base import Network, enlarged
 from .recipe import Recipe
 from .sampling import Batch
 
-_CLASS_WEIGHTS = {"lesion": 1.0, "lung": 0.5, "consolidation": 0.2}
+_CLASS_WEIGHTS = {"lesion": 1.0, "lung": 0.5, "consolidation": 0.3}
 _ALL_BUT_CLASS = (0, 2, 3)
 _SMOOTHING_PIXELS = 100
 

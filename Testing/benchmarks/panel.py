@@ -1,21 +1,25 @@
-"""How long each action in the panel takes on a 512×512×301 scan, until the table shows its result."""
+"""How long each action in the panel takes, until the table shows its result, at 30, 301 and 800 slices."""
 
+import os
 import statistics
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from COVIDSegLib.scene.volumes import volume_of, world_points
+from COVIDSegLib.scene.volumes import fill_volume, world_points
+from COVIDSegLogic.io.scan import read_scan
 
 from ..desktop.application import Desk, start_application
-from ..desktop.scene import load_volume, start_scene, voxels
+from ..desktop.scene import start_scene, voxels
 from ..desktop.widgets import brush
 from ..real_data import unpack
+from .sizes import small_and_large
 
 
-def report(name, action, prepare=lambda number: None, repeats=5):
+def report(desk, name, action, prepare=lambda number: None, repeats=5):
     seconds = []
     for number in range(repeats):
         prepare(number)
@@ -24,62 +28,70 @@ def report(name, action, prepare=lambda number: None, repeats=5):
         desk.wait()
         seconds.append(time.perf_counter() - start)
         assert not desk.session.failed, desk.session.message
-    print(f"{name}: median {statistics.median(seconds):.2f} s, worst {max(seconds):.2f} s")
+    print(f"  {name}: median {statistics.median(seconds):.2f} s, worst {max(seconds):.2f} s", flush=True)
 
 
-def aim(at_lesion):
-    def point(_):
-        labels = desk.session.labels
-        found = np.flatnonzero((labels.lungs > 0) & ((labels.lesion > 0) == at_lesion))
-        voxel = np.unravel_index(random.choice(found), labels.grid.shape)
-        scene.GetFirstNodeByClass("vtkMRMLCrosshairNode").SetCursorPositionRAS(
-            world_points(volume, volume_of(volume).grid, [voxel])[0]
-        )
-
-    return point
+def aim(session, at_lesion, _):
+    labels = session.labels
+    found = np.flatnonzero((labels.lungs > 0) & ((labels.lesion > 0) == at_lesion))
+    (point,) = world_points(session.volume, labels.grid, [np.unravel_index(random.choice(found), labels.grid.shape)])
+    session.scene.GetFirstNodeByClass("vtkMRMLCrosshairNode").SetCursorPositionRAS(point)
 
 
-def key(name):
-    return lambda _: desk.panel.refine.shortcuts[name].activated.emit()
-
-
-def open_worklist(_):
+def time_everything(scene, path, folder):
     import qt
 
-    qt.QFileDialog.getExistingDirectory = lambda *_: str(folder / "volumes")
-    desk.press("openFolderButton")
+    volume, scan = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode"), read_scan(path).volume
+    fill_volume(volume, scan)
+    print(len(scan.array), "slices")
+    desk = Desk()
+    node, timed = desk.segment(), partial(report, desk)
 
+    def key(name):
+        return lambda _: desk.panel.refine.shortcuts[name].activated.emit()
 
-def paint(number):
-    brush(desk.ui.editor, "ground-glass", np.s_[150 + number : 153 + number, 200:230, 120:150])
+    def press(button, chosen=folder):
+        qt.QFileDialog.getExistingDirectory = lambda *_: str(chosen)
+        return lambda _: desk.press(button)
+
+    def paint(number):
+        middle = len(scan.array) // 2 + number
+        brush(desk.ui.editor, "ground-glass", np.s_[middle : middle + 3, 200:230, 120:150])
+
+    desk.press("editButton")
+    desk.ui.readerEdit.text, desk.ui.datasetEdit.text = "Reader", str(folder / "set")
+    timed("Segment, warm worker", lambda _: desk.segment(), repeats=3)
+    timed("Table after a stroke", lambda _: None, paint)
+    timed("Undo", lambda _: desk.ui.editor.undo())
+    timed("Redo", lambda _: desk.ui.editor.redo())
+    timed("Slider", lambda number: desk.slide(30 + 9 * number))
+    for name, letter in (("Add", "A"), ("Remove", "D"), ("Switch class", "C")):
+        timed(name, key(letter), partial(aim, desk.session, letter != "A"))
+    timed("Next doubtful region", key("N"))
+    timed("Sign off", press("signButton"), repeats=3)
+    timed("List regions and lesions", press("detailsButton"), repeats=1)
+    timed("Export with the report", press("exportResultButton"), repeats=1)
+    timed("Compare", press("compareButton", folder / "covidseg-1"), repeats=1)
+    timed("Add to training set", press("addCaseButton"), repeats=1)
+    names = ("ground-glass", "consolidation", "left-lung", "right-lung")
+    timed(
+        "Peer: only reading the segments with slicer.util",
+        lambda _: [voxels(node, n, volume) for n in names],
+        repeats=1,
+    )
+    timed("Open a new worklist case", press("openFolderButton", path.parent), repeats=1)
+    timed("Save it", lambda _: desk.panel.worklist.reading.save(), lambda number: (paint(number), desk.wait()), 3)
+    desk.close()
+    scene.Clear(0)
 
 
 with tempfile.TemporaryDirectory() as name:
-    folder, random = Path(name), np.random.default_rng(0)
-    unpack(folder, "coronacases_010")
-    application, scene = start_application(folder), start_scene()
-    volume = load_volume(folder / "volumes" / "coronacases_010" / "ct.nii.gz")
-    desk = Desk()
-    node = desk.segment()
-    desk.press("editButton")
-    report("Segment, warm worker", lambda _: desk.segment())
-    report("Table after a stroke", lambda _: None, paint)
-    report("Undo", lambda _: desk.ui.editor.undo())
-    report("Redo", lambda _: desk.ui.editor.redo())
-    report("Slider", lambda number: desk.slide(30 + 9 * number))
-    report("Add", key("A"), aim(False), 9)
-    report("Remove", key("D"), aim(True), 9)
-    report("Switch class", key("C"), aim(True), 9)
-    report("Next doubtful region", key("N"))
-    names = ("ground-glass", "consolidation", "left-lung", "right-lung")
-    report(
-        "For comparison, reading the segments with slicer.util",
-        lambda _: [voxels(node, name, volume) for name in names],
-    )
-    report("Open a new worklist case", open_worklist, repeats=1)
-    report(
-        "Save a worklist case",
-        lambda _: desk.panel.worklist.reading.save(),
-        lambda number: (paint(number), desk.wait()),
-    )
-    desk.close()
+    root, random = Path(name), np.random.default_rng(0)
+    unpack(root / "middle", "coronacases_010")
+    small, large = small_and_large(root).values()
+    (root / "small").mkdir()
+    scans = (small.rename(root / "small" / "series"), root / "middle" / "volumes" / "coronacases_010", large)
+    os.environ["COVIDSEG_HOME"] = name
+    application, mrml = start_application(root), start_scene()
+    for scan_path in scans:
+        time_everything(mrml, scan_path, Path(tempfile.mkdtemp(dir=root)))

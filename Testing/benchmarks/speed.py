@@ -1,4 +1,4 @@
-"""`covidseg segment` against MONAI's baseline: whole processes on the CPU, on 512×512×301 scans, in one run."""
+"""`covidseg segment` against its peers: whole processes on the CPU, on 512×512×301 scans, in one run."""
 
 import sys
 import tempfile
@@ -7,24 +7,29 @@ from pathlib import Path
 from ..real_data import unpack
 from .timing import COVIDSEG, whole_process
 
-# The baseline's time depends on the field of view: these are 415 and 350 mm wide.
-CASES = ("coronacases_001", "coronacases_010")
-SETTINGS = {"COVIDSeg": {}, "COVIDSeg with oneDNN held to AVX2": {"ONEDNN_MAX_CPU_ISA": "AVX2"}}
+AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+# MONAI's time depends on the field of view: these scans are 415 and 350 mm wide.
+CONTESTS = (
+    ("coronacases_001", "monai_baseline", "default", {}),
+    ("coronacases_010", "monai_baseline", "default", {}),
+    ("coronacases_010", "monai_baseline", "default", AVX2),
+    ("coronacases_001", "plain_attention_unet", "attention-unet", {}),
+)
 
 with tempfile.TemporaryDirectory() as name:
     folder = Path(name)
-    unpack(folder, *CASES)
-    for case in CASES:
+    unpack(folder, *{case for case, *_ in CONTESTS})
+    for case, peer, model, environment in CONTESTS:
         scan = folder / "volumes" / case / "ct.nii.gz"
-        peer, memory = whole_process(
-            [sys.executable, Path(__file__).with_name("monai_baseline.py"), scan, folder / "peer"]
+        theirs, their_gb = whole_process(
+            [sys.executable, "-m", f"{__package__}.{peer}", scan, folder / "peer"], **environment
         )
-        print(f"{case}, MONAI baseline: {peer:.1f} s, {memory:.2f} GB")
-        for label, environment in SETTINGS.items():
-            commands = (
-                [*COVIDSEG, "segment", scan, "-o", tempfile.mkdtemp(dir=folder), "--device", "cpu"] for _ in range(5)
-            )
-            seconds, memory = sorted(whole_process(command, **environment) for command in commands)[2]
-            print(
-                f"{case}, {label} (median of 5): {seconds:.2f} s, {memory:.2f} GB, {peer / seconds:.1f} times as fast"
-            )
+        command = [*COVIDSEG, "segment", scan, "--model", model, "--device", "cpu", "-o"]
+        ours, our_gb = sorted(whole_process([*command, tempfile.mkdtemp(dir=folder)], **environment) for _ in range(5))[
+            2
+        ]
+        print(
+            f"{case}{', both held to AVX2' * bool(environment)}: {peer} {theirs:.1f} s, {their_gb:.2f} GB; "
+            f"{model} (median of 5) {ours:.2f} s, {our_gb:.2f} GB; {theirs / ours:.1f} times as fast",
+            flush=True,
+        )

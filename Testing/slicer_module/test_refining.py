@@ -285,6 +285,13 @@ def test_doubt_is_visited_largest_first_and_can_be_overlaid(desk, scene, real_ct
     assert layers.GetForegroundVolumeID() is None
 
 
+@pytest.mark.parametrize(("effect", "own"), [("Paint", {"-", "="}), ("Draw", {"A"}), ("Scissors", set())])
+def test_an_editors_effect_keeps_its_own_keys(desk, node, effect, own):
+    desk.ui.editor.setActiveEffectByName(effect)
+    desk.wait()
+    assert {key for key, shortcut in desk.panel.refine.shortcuts.items() if not shortcut.enabled} == own
+
+
 def test_keys_are_off_outside_the_module(desk, node):
     desk.module.exit()
     assert not any(shortcut.enabled for shortcut in desk.panel.refine.shortcuts.values())

@@ -16,6 +16,8 @@ from .section import Section
 
 _BRUSHES = ("Paint", "Erase", "Draw")
 _SENSITIVITY_STEP = 5
+# A shortcut would take these keys from the effects: they size the brush, and close a drawn outline.
+_KEYS_OF_EFFECTS = {"Paint": "-=", "Erase": "-=", "Smoothing": "-=", "Draw": "A"}
 
 
 class RefineSection(Section):
@@ -67,6 +69,7 @@ class RefineSection(Section):
         self.ui.editor.removeViewObservations()
 
     def tick(self) -> None:
+        self._enable_keys()
         if not self._tool:
             return
         if ras := self._picker.take_click():
@@ -118,8 +121,7 @@ class RefineSection(Section):
         if wanted == self._listening:
             return
         self._listening = wanted
-        for shortcut in self.shortcuts.values():
-            shortcut.enabled = wanted
+        self._enable_keys()
         if wanted:
             self.ui.editor.installKeyboardShortcuts()
             self.ui.editor.updateWidgetFromMRML()
@@ -128,6 +130,12 @@ class RefineSection(Section):
             self.ui.editor.setActiveEffect(None)
             self.ui.editor.uninstallKeyboardShortcuts()
             self.ui.editor.removeViewObservations()
+
+    def _enable_keys(self) -> None:
+        effect = self.ui.editor.activeEffect()
+        taken = _KEYS_OF_EFFECTS.get(effect.name, "") if effect else ""
+        for key, shortcut in self.shortcuts.items():
+            shortcut.enabled = self._listening and key not in taken
 
     def _begin(self) -> None:
         self.ui.refineSection.collapsed = False
