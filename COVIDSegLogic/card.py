@@ -10,7 +10,7 @@ from .records import from_record, read_json
 
 CARD_FILE = "card.json"
 WEIGHTS_FILE = "weights.safetensors"
-CARD_VERSION = 1
+CARD_VERSION = 2
 OUTPUTS = ("lesion", "lung", "consolidation")
 
 
@@ -43,6 +43,22 @@ class Preprocessing:
         return 1 + 2 * len(self.context_mm)
 
 
+@dataclass(frozen=True)
+class Postprocessing:
+    """What is done to a network's lesion probabilities. A card of version 1 has none."""
+
+    smoothing_mm: float = 0.0
+    """The deviation of a Gaussian across the slices."""
+    core_probability: float = 0.0
+    """Where nothing nearby is as sure as this, a finding is weakened: true lesions mostly have a sure core."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.smoothing_mm <= 20:
+            raise ValueError(f"smoothing_mm is {self.smoothing_mm}, but must be from 0 to 20")
+        if not 0 <= self.core_probability < 1:
+            raise ValueError(f"core_probability is {self.core_probability}, but must be at least 0 and below 1")
+
+
 def check_outputs(outputs: tuple[str, ...]) -> None:
     if outputs[:1] != OUTPUTS[:1] or not set(outputs) <= set(OUTPUTS) or len(set(outputs)) < len(outputs):
         raise ValueError(f"classes is {list(outputs)}, but must be 'lesion', then any of {list(OUTPUTS[1:])}")
@@ -56,6 +72,7 @@ class Card:
     """The network's outputs, each a sigmoid. Consolidation is the share of lesion that is not ground-glass."""
     weights_sha256: str
     format_version: int = CARD_VERSION
+    postprocessing: Postprocessing = Postprocessing()
     options: dict[str, Any] = field(default_factory=dict)
     """For the architecture."""
     recipe: dict[str, Any] = field(default_factory=dict)
@@ -70,7 +87,7 @@ class Card:
         check_outputs(self.classes)
 
     def to_record(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        return dataclasses.asdict(self) | {"format_version": CARD_VERSION}
 
 
 def read_card(folder: Path) -> Card:

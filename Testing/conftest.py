@@ -49,7 +49,7 @@ def real(packed_data, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def real_ct(real):
-    """45 thick slices of a patient that the default model has not seen."""
+    """45 thick slices."""
     return real("radiopaedia_36_86526_0") / "ct.nii.gz"
 
 

@@ -1,6 +1,6 @@
-"""Train the click network: python -m training.click_training DATASET OUTPUT_FILE.
+"""Train the click network: python -m training.click_training DATASET MODEL OUTPUT_FILE.
 
-It learns only from scans that the default model was trained on, so that model's test patients stay unseen.
+It learns only from scans that MODEL was trained on, so that model's test patients stay unseen.
 """
 
 import dataclasses
@@ -40,11 +40,11 @@ Example = tuple[Draft, Volume, Array]
 Rows = dict[bool, list[Array]]
 
 
-def train_click_network(dataset: Path, seed: int = 0) -> dict[str, torch.Tensor]:
+def train_click_network(dataset: Path, model: str, seed: int = 0) -> dict[str, torch.Tensor]:
     """First on the largest errors of fresh drafts, then also on those that its own clicks leave."""
     random = np.random.default_rng(seed)
     torch.manual_seed(seed)
-    examples = list(_examples(dataset))
+    examples = list(_examples(dataset, model))
     rows: Rows = {True: [], False: []}
     network = None
     for _ in range(2):
@@ -57,9 +57,9 @@ def train_click_network(dataset: Path, seed: int = 0) -> dict[str, torch.Tensor]
     return perceptrons.state_dict()
 
 
-def _examples(dataset: Path) -> Iterator[Example]:
+def _examples(dataset: Path, model: str) -> Iterator[Example]:
     """Cropped to the lungs and thinned out, for speed."""
-    segmenter = Segmenter()
+    segmenter = Segmenter(model)
     for case in find_cases(dataset):
         scan, labels = load_case(case)
         if (
@@ -141,4 +141,4 @@ def _fit(rows: list[Array]) -> nn.Module:
 
 
 if __name__ == "__main__":
-    Path(sys.argv[2]).write_bytes(to_safetensors(train_click_network(Path(sys.argv[1]))))
+    Path(sys.argv[3]).write_bytes(to_safetensors(train_click_network(Path(sys.argv[1]), sys.argv[2])))

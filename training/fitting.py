@@ -72,6 +72,7 @@ class Fitting:
             recipe.preprocessing,
             recipe.classes,
             hashlib.sha256(to_safetensors(network.state_dict())).hexdigest(),
+            postprocessing=recipe.postprocessing,
             options=recipe.options,
             recipe=recipe.for_card(),
             training={

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from COVIDSegLogic.card import Preprocessing, check_outputs
+from COVIDSegLogic.card import Postprocessing, Preprocessing, check_outputs
 from COVIDSegLogic.records import from_record
 
 from .toml_files import merged, read_toml
@@ -128,6 +128,7 @@ class Recipe:
     credits: tuple[str, ...] = ()
     data: Data = Data()
     preprocessing: Preprocessing = dataclasses.field(default_factory=Preprocessing)
+    postprocessing: Postprocessing = dataclasses.field(default_factory=Postprocessing)
     sampling: Sampling = Sampling()
     augmentation: Augmentation = Augmentation()
     optimisation: Optimisation = Optimisation()

@@ -103,6 +103,7 @@ def _settle(recipe: str | Path | None, architecture: str | None, parent: Model |
         options=card.options,
         classes=card.classes,
         preprocessing=card.preprocessing,
+        postprocessing=card.postprocessing,
         licence=card.licence or settings.licence,
         credits=tuple(dict.fromkeys(card.credits + settings.credits)),
     )

@@ -20,6 +20,7 @@ from ..volume import Array, Box, Grid, Volume, bounding_box, box_shape, grown, w
 from .devices import CPU
 from .lungs import BODY_ABOVE_HU, left_side, without_strays
 from .model import Model
+from .postprocessing import postprocessed
 from .preprocessing import WorkingGrid, context_reach, with_context, without_context
 from .resampling import resampled_slabs
 
@@ -110,6 +111,7 @@ class Run:
                 raise RuntimeError("the network's output is not a number")
             raise COVIDSegError(f"The model {model.name!r} gives values that are not numbers. Train it again.")
         named = {"image": hu[reach : reach + count], **dict(zip(model.card.classes, result, strict=True))}
+        named["lesion"] = postprocessed(named["lesion"], working.spacing, model.card.postprocessing)
         return {name: _Field(values, working, box) for name, values in named.items()}
 
     def _batch(self, shape: list[int] | torch.Size) -> int:

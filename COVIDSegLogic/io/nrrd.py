@@ -1,8 +1,9 @@
 """NRRD files, with one layer or several."""
 
+import io
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import nrrd
 import numpy as np
@@ -18,6 +19,7 @@ _TO_LPS = {
 }
 _TO_LPS |= {"".join(word[0] for word in name.split("-")): signs for name, signs in _TO_LPS.items()}
 _MM_PER_UNIT = {"m": 1000.0, "cm": 10.0, "um": 0.001, "microns": 0.001}
+_PLACING_FIELDS = {"data file", "datafile", "line skip", "lineskip", "byte skip", "byteskip"}
 _TYPES = {"float32": "float", "float64": "double"}
 
 
@@ -32,7 +34,10 @@ def read_nrrd(path: Path) -> tuple[list[Volume], dict[str, Any]]:
         check_size(header["sizes"].tolist(), str(path))
         if str(header.get("space")).lower() not in _TO_LPS or "space directions" not in header:
             raise COVIDSegError(f"{path} has no anatomical space, so left and right are unknown. Export it again.")
-        array = nrrd.read_data(header, stream, str(path), index_order="C")
+        if header["encoding"] == "gzip" and not header.keys() & _PLACING_FIELDS:
+            array = _inflated(header, stream)
+        else:
+            array = nrrd.read_data(header, stream, str(path), index_order="C")
     directions = header["space directions"]
     spatial = ~np.isnan(directions).any(axis=1)
     if spatial.sum() != 3 or len(spatial) > 4:
@@ -43,6 +48,22 @@ def read_nrrd(path: Path) -> tuple[list[Volume], dict[str, Any]]:
     ijk_to_lps[:3] = scale[:, None] * np.column_stack([*directions[spatial], header.get("space origin", np.zeros(3))])
     grid = Grid.from_ijk(layers.shape[1:], ijk_to_lps)
     return [Volume(np.ascontiguousarray(layer, layer.dtype.newbyteorder("=")), grid) for layer in layers], header
+
+
+def _inflated(header: dict[str, Any], stream: BinaryIO) -> Array:
+    """Slice by slice through isal, where pynrrd would take zlib and hold the voxels three times over."""
+    one_voxel = header | {"encoding": "raw", "dimension": 1, "sizes": np.array([1])}
+    dtype = nrrd.read_data(one_voxel, io.BytesIO(bytes(8))).dtype
+    *outer, fastest = header["sizes"].tolist()[::-1]
+    # Slicer interleaves its layers, and each is wanted in one piece.
+    layered = np.isnan(header["space directions"][0]).any()
+    array = np.moveaxis(np.empty((fastest, *outer), dtype), 0, -1) if layered else np.empty((*outer, fastest), dtype)
+    with igzip.open(stream) as packed:
+        for plane in array:
+            plane[...] = np.frombuffer(packed.read(plane.nbytes), dtype).reshape(plane.shape)
+        if packed.read(1):  # Reaching the end also makes gzip verify its checksum.
+            raise ValueError("it has more voxels than its header says")
+    return array
 
 
 def write_nrrd(path: Path, grid: Grid, layers: list[Array], fields: Mapping[str, str] | None = None) -> None:

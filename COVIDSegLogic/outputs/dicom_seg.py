@@ -1,6 +1,5 @@
 """A DICOM Segmentation of the source series."""
 
-import copy
 import hashlib
 import warnings
 from typing import Any
@@ -52,13 +51,13 @@ def segment_kinds(labels: Labels) -> list[Kind]:
 
 def source_images(series: Series) -> tuple[list[Dataset], list[str]]:
     """The series' headers, made fit to refer to, and what the user should know of that."""
-    sources = [copy.deepcopy(header) for header in {id(frame.header): frame.header for frame in series.frames}.values()]
+    sources = [_shallow_copy(header) for header in {id(frame.header): frame.header for frame in series.frames}.values()]
     mended = set()
     for source in sources:
         for keyword in _MAY_BE_EMPTY:
             source.setdefault(keyword, None)
         if source.PatientSex not in ("M", "F", "O"):
-            source.PatientSex = None
+            source.add_new("PatientSex", "CS", None)
         study = [text(source, keyword) for keyword in ("PatientID", "StudyDate", "StudyTime", "StudyInstanceUID")]
         own = [text(source, keyword) for keyword in ("SeriesInstanceUID", "SeriesNumber", "ImagePositionPatient")]
         for keyword, parts in (
@@ -69,13 +68,20 @@ def source_images(series: Series) -> tuple[list[Dataset], list[str]]:
         ):
             if not uid.UID(text(source, keyword), validation_mode=0).is_valid:
                 digest = hashlib.sha256("|".join([keyword, *study, *parts]).encode()).digest()
-                setattr(source, keyword, f"2.25.{int.from_bytes(digest[:16])}")
+                source.add_new(keyword, "UI", f"2.25.{int.from_bytes(digest[:16])}")
                 mended.add(keyword)
     notice = (
         f"The source has no valid {', '.join(sorted(mended))}, "
         "so the DICOM output has new ones and a PACS may not link it."
     )
     return sources, [notice] * bool(mended)
+
+
+def _shallow_copy(header: Dataset) -> Dataset:
+    """Its elements are shared, so replace them rather than set them. A deep copy is slow."""
+    copied = Dataset(header)
+    copied.file_meta = header.file_meta
+    return copied
 
 
 def algorithm_type(labels: Labels) -> str:

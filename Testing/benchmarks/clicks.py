@@ -1,23 +1,21 @@
-"""Dice against clicks, for a simulated reader on the patients that the default model was not trained on."""
+"""Dice against clicks, for a simulated reader on patients that neither the model nor the click network has seen."""
 
 import dataclasses
 import itertools
-import tempfile
-from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
-import COVIDSegLogic as engine
+from COVIDSegLogic.draft import probability_of
 from COVIDSegLogic.editing.revision import Revision
-from COVIDSegLogic.hounsfield import fingerprint
 from COVIDSegLogic.metrics import dice
 from COVIDSegLogic.volume import moved, whole
-from training.collection import load_case
+from training.cross_validation import left_out
 from training.dataset import find_cases
 from training.simulated_reader import corrections
 
-from ..real_data import LEFT_OUT, unpack
+from ..real_data import LEFT_OUT
+from .folds import data_and_models
 
 
 def recovered(draft, scan, truth):
@@ -32,22 +30,35 @@ def recovered(draft, scan, truth):
         yield dice(after.labels.lesion != wiped.labels.lesion, lesion)
 
 
-with tempfile.TemporaryDirectory() as folder:
-    unpack(folder, *LEFT_OUT)
-    curves, found = [], []
-    for case in find_cases(Path(folder) / "volumes"):
-        scan, labels = load_case(case)
-        assert fingerprint(scan) not in engine.models()["default"].fingerprints
-        truth, draft = labels.lesion > 0, Revision(engine.segment(scan).draft)
-        revisions = itertools.chain(
-            [draft], (revision for _, revision in itertools.islice(corrections(draft, scan, truth), 10))
-        )
-        curves.append([dice(revision.labels.lesion > 0, truth) for revision in revisions])
-        print(case.name, *(f"{score:.3f}" for score in curves[-1]), flush=True)
-        found += recovered(draft.draft, scan, truth)
-    scores = np.array(curves)
-    removed = (scores[:, -1] - scores[:, 0]) / (1 - scores[:, 0])
-    print("mean", *(f"{score:.3f}" for score in scores.mean(axis=0)))
-    print(f"Ten clicks remove {removed.mean():.1%} of the error; by case:", *(f"{share:.1%}" for share in removed))
-    print(f"The worst click changes Dice by {np.diff(scores).min():+.4f}")
-    print(f"One click on each of {len(found)} wiped lesions draws it at a median Dice of {np.median(found):.2f}")
+def curve(revision, scan, truth, clicks):
+    revisions = (after for _, after in itertools.islice(corrections(revision, scan, truth), clicks))
+    return [dice(one.labels.lesion > 0, truth) for one in itertools.chain([revision], revisions)]
+
+
+def error_removed(before, after):
+    shares = (after - before) / (1 - before)
+    return f"{shares.mean():.1%} of the error; by case: {', '.join(f'{share:.1%}' for share in shares)}"
+
+
+def threshold_by_volume(draft, truth):
+    """Where the slider goes if the reader judges only how much lesion there should be."""
+    drawn = np.sort(probability_of(draft.packed[draft.packed & 3 > 0]))
+    return float(np.clip(drawn[-np.count_nonzero(truth)], 0.05, 0.95))
+
+
+data, models = data_and_models()
+curves, with_slider, found = [], [], []
+for case, scan, labels, segmenter in left_out(
+    [one for one in find_cases(data / "volumes") if one.name in LEFT_OUT], models
+):
+    truth, draft = labels.lesion > 0, segmenter.segment(scan).draft
+    curves.append(curve(Revision(draft), scan, truth, 10))
+    print(case.name, *(f"{score:.3f}" for score in curves[-1]), flush=True)
+    with_slider.append(curve(Revision(draft, threshold_by_volume(draft, truth)), scan, truth, 9)[-1])
+    found += recovered(draft, scan, truth)
+scores = np.array(curves)
+print("mean", *(f"{score:.3f}" for score in scores.mean(axis=0)))
+print("Ten clicks remove", error_removed(scores[:, 0], scores[:, -1]))
+print("The slider and nine clicks remove", error_removed(scores[:, 0], np.array(with_slider)))
+print(f"The worst click changes Dice by {np.diff(scores).min():+.4f}")
+print(f"One click on each of {len(found)} wiped lesions draws it at a median Dice of {np.median(found):.2f}")

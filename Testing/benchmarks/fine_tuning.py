@@ -1,7 +1,7 @@
 """Two CPU minutes of fine-tuning on cases exported by a simulated site, scored on its other patients.
 
 The site draws generously: its lesions are the public ones widened by 3 mm in each slice, within the lungs. Only its
-three training patients were seen by the default model, and then with the public labels.
+three training patients were seen by the model that it starts from, and then with the public labels.
 """
 
 import tempfile
@@ -19,7 +19,7 @@ from COVIDSegLogic.segments import LESION
 from training.collection import load_case
 from training.dataset import find_cases
 
-from ..real_data import LEFT_OUT, unpack
+from ..real_data import LEFT_OUT, STORED_MODEL, unpack
 
 EXPORTED = ("coronacases_004", "coronacases_009", "radiopaedia_29_86491_1")
 
@@ -39,13 +39,13 @@ with tempfile.TemporaryDirectory() as name:
     tests = []
     for case in find_cases(folder / "volumes"):
         scan, public = load_case(case)
-        before = engine.segment(scan).labels
+        before = engine.segment(scan, model=STORED_MODEL).labels
         site = in_the_sites_style(scan, public, before.lungs)
         if case.name in EXPORTED:
             export_case(folder / "site", scan, site, None, "approved")
         else:
             tests.append((case.name, scan, site.lesion > 0, before))
-    tuned = engine.train(folder / "site", folder / "tuned", start_from="default", minutes=2, device="cpu")
+    tuned = engine.train(folder / "site", folder / "tuned", start_from=STORED_MODEL, minutes=2, device="cpu")
     rows = []
     for case_name, scan, truth, before in tests:
         assert fingerprint(scan) not in tuned.card.fingerprints

@@ -54,7 +54,5 @@ recipe = dataclasses.replace(recipe, optimisation=dataclasses.replace(recipe.opt
 trainer = Trainer(model.network, [prepare("a", *chest_phantom(), recipe.preprocessing, False)], recipe, CPU)
 with tempfile.TemporaryDirectory() as folder:
     ours = trainer.run(Checkpoint(Path(folder) / "checkpoint", ""), lambda *_: None).seconds / STEPS
-print(
-    f"A training step: plain, on a ready batch, {theirs:.3f} s; ours, with sampling, augmentation and Muon, {ours:.3f} s"
-)
+print(f"A training step: plain, on a ready batch, {theirs:.3f} s; ours, augmentation included, {ours:.3f} s")
 print(f"{theirs / ours:.1f} times as fast")

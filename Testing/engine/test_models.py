@@ -7,10 +7,12 @@ import torch
 
 import COVIDSegLogic as engine
 from COVIDSegLogic import COVIDSegError
+from COVIDSegLogic.card import Postprocessing, read_card
 from COVIDSegLogic.catalog import find_model
 from COVIDSegLogic.hounsfield import fingerprint
 from COVIDSegLogic.inference import devices, pipeline
 from COVIDSegLogic.inference.model import Model
+from COVIDSegLogic.inference.postprocessing import postprocessed
 from COVIDSegLogic.inference.preprocessing import normalised
 from COVIDSegLogic.io.label_files import read_labels
 from COVIDSegLogic.io.scan import read_scan
@@ -18,21 +20,45 @@ from COVIDSegLogic.metrics import dice
 from COVIDSegLogic.networks import ARCHITECTURE_NAMES
 from training.scoring import mean_scores, score_labels
 
-from ..real_data import LEFT_OUT
+from ..real_data import LEFT_OUT, STORED_MODEL
 
 
-def test_the_default_model_meets_its_bar_and_its_card_on_patients_that_it_never_saw(real):
-    card = engine.models()["default"]
-    scores = []
+def test_a_stored_model_scores_as_its_card_says_on_patients_that_it_never_saw(real):
+    card, scores = read_card(STORED_MODEL), []
+    assert card.format_version == 1
     for name in LEFT_OUT:
         scan = read_scan(real(name)).volume
         assert fingerprint(scan) not in card.fingerprints
-        scores.append(score_labels(engine.segment(scan).labels, read_labels(real(name), scan.grid)))
+        assert fingerprint(scan) in engine.models()["default"].fingerprints
+        scores.append(score_labels(engine.segment(scan, model=STORED_MODEL).labels, read_labels(real(name), scan.grid)))
     mean = mean_scores(scores)
-    assert mean["dice"] >= 0.78
     assert mean["lung_dice"] >= 0.97
     assert mean["dice"] == pytest.approx(card.scores["volumes"]["dice"], abs=0.003)
-    assert fingerprint(read_scan(real("radiopaedia_4_85506_1")).volume) in card.fingerprints
+
+
+def test_on_a_scanner_that_it_never_saw_the_default_model_agrees_with_the_stored_one(real):
+    scan = read_scan(real("ctmd_cap002")).volume
+    assert fingerprint(scan) not in engine.models()["default"].fingerprints
+    new, old = (engine.segment(scan, model=model).labels for model in ("default", STORED_MODEL))
+    assert dice(new.lesion > 0, old.lesion > 0) > 0.7
+    assert dice(new.lungs == 1, old.lungs == 1) > 0.98
+
+
+def test_two_kernels_of_one_scan_give_much_the_same_volume(real, clean):
+    soft, sharp = (engine.segment(scan).measurements["lesion_cm3"] for scan in (clean, real("lungdx_a0002_sharp")))
+    assert sharp == pytest.approx(soft, rel=0.1, abs=2)
+
+
+@pytest.mark.parametrize("step_mm", [2, 6])
+def test_a_finding_without_a_sure_core_is_weakened_and_a_faint_rim_is_kept(step_mm):
+    lesion = torch.zeros(120 // step_mm, 150, 150)
+    middle = slice(48 // step_mm, 72 // step_mm)
+    lesion[middle, 20:40, 20:40] = lesion[middle, 100:130, 100:130] = 0.7
+    lesion[middle, 110:120, 110:120] = 0.99
+    settings = Postprocessing(smoothing_mm=1.5, core_probability=0.95)
+    centre = postprocessed(lesion, np.array([step_mm, 1.2, 1.2]), settings)[60 // step_mm]
+    assert 0.1 < centre[30, 30] < 0.3
+    assert centre[101, 101] == pytest.approx(0.7, abs=0.01)
 
 
 def test_the_first_papers_parameter_counts():

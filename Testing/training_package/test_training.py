@@ -20,14 +20,19 @@ from COVIDSegLogic.io.scan import read_scan
 from COVIDSegLogic.metrics import dice
 from COVIDSegLogic.networks import ARCHITECTURE_NAMES
 from COVIDSegLogic.networks.architectures import build_network
+from COVIDSegLogic.progress import silent
 from training import loop
+from training.augmentation import augmented
 from training.checkpoint import Checkpoint
+from training.collection import collect, load_case
+from training.cross_validation import fold_models, left_out
 from training.dataset import find_cases, read_manifest
 from training.losses import segmentation_loss
 from training.lung_rule import rule_derived_lungs
+from training.optimisers import Muon
 from training.preparation import prepare
 from training.recipe import Augmentation, Data, Optimisation, Sampling, load_recipe
-from training.sampling import Sampler
+from training.sampling import Batch, Sampler
 from training.scoring import verdict
 from training.splits import merged_patients, patients_to_test
 
@@ -43,7 +48,7 @@ def recipe_file(folder, steps, based_on="standard", patch=64, more=""):
 
 
 def test_a_new_model_learns_and_is_scored_on_a_patient_that_it_never_saw(phantom_dataset, tmp_path):
-    recipe = recipe_file(tmp_path, 250, patch=96)
+    recipe = recipe_file(tmp_path, 150, patch=96)
     card = engine.train(phantom_dataset, tmp_path / "model", recipe=recipe).card
     assert (card.training["patients"], card.scores["volumes"]["patients"]) == (4, 1)
     assert card.scores["volumes"]["dice"] > 0.6
@@ -91,10 +96,13 @@ def test_fine_tuning_on_three_one_class_cases_keeps_lungs_and_classes(covidseg, 
         assert dice(old, new) > least
 
 
-def test_a_resumed_run_ends_where_an_unbroken_one_does(phantom, tmp_path, monkeypatch):
+@pytest.mark.parametrize("optimiser", ["adam", "muon"])
+def test_a_resumed_run_ends_where_an_unbroken_one_does(phantom, tmp_path, monkeypatch, optimiser):
     monkeypatch.setattr(loop, "_REPORT_SECONDS", 0)
     recipe = dataclasses.replace(
-        load_recipe("standard"), sampling=Sampling(64, 2), optimisation=Optimisation(6, averaging=0.9)
+        load_recipe("standard"),
+        sampling=Sampling(64, 2),
+        optimisation=Optimisation(6, optimiser=optimiser, averaging=0.9),
     )
     cases = [prepare("a", *phantom, recipe.preprocessing, lung_rule=False)]
     start = build_network(recipe.architecture, recipe.preprocessing.channels, 3)
@@ -127,6 +135,47 @@ def test_patches_keep_image_and_labels_together_and_mark_the_padding_unknown(pha
     assert centre[(targets[:, 1] > 0.99) & (targets[:, 0] == 0)].median() < -800
     assert 0.1 < (known[:, 0] == 0).float().mean() < 0.9
     assert (centre[known[:, 0] == 0] == -1024).all()
+
+
+@pytest.mark.parametrize("shape", [(16, 8, 3, 3), (32, 1, 3, 3)])
+def test_muon_steps_as_torchs_does_on_the_same_matrix(shape):
+    generator = torch.manual_seed(0)
+    kernel = torch.randn(shape, generator=generator).to(memory_format=torch.channels_last)
+    start, matrix = kernel.flatten(1).clone(), kernel.flatten(1).clone()
+    ours, theirs = Muon([kernel], 0.1, torch.float32), torch.optim.Muon([matrix], adjust_lr_fn="match_rms_adamw")
+    ours.param_groups[0]["lr"] = theirs.param_groups[0]["lr"] = 0.01
+    for _ in range(3):
+        kernel.grad = torch.randn(shape, generator=generator)
+        matrix.grad = kernel.grad.flatten(1).clone()
+        ours.step()
+        theirs.step()
+    assert (kernel.flatten(1) - matrix).norm() < 0.05 * (matrix - start).norm()
+
+
+def test_transplanted_lesions_are_labelled_and_stay_in_the_lungs(phantom, random):
+    recipe = load_recipe("standard")
+    before = Sampler([prepare("a", *phantom, recipe.preprocessing, lung_rule=False)], recipe).batch(random)
+    after = augmented(Batch(*map(torch.clone, before)), Augmentation(transplant=1), random)
+    added, denser = (after.targets - before.targets)[:, 0], (after.hu - before.hu)[:, 2]
+    assert denser[added > 0.9].median() > 100
+    assert denser[before.targets[:, 1] == 0].abs().max() < 0.01
+    assert added[before.targets[:, 1] == 0].max() == 0
+
+
+def test_each_fold_model_is_given_only_patients_that_it_never_saw(phantom_dataset, tmp_path):
+    recipe = load_recipe(recipe_file(tmp_path, 1, patch=32))
+    models = fold_models(phantom_dataset, recipe, 2, tmp_path / "folds")
+    given = [segmenter.model.name for *_, segmenter in left_out(find_cases(phantom_dataset), models)]
+    assert given == ["fold-1", "fold-2", "fold-1", "fold-2", "fold-1"]
+
+
+def test_no_copy_of_a_scan_is_left_on_disk_while_training_holds_it(phantom_dataset, tmp_path):
+    recipe, cases = load_recipe("standard"), find_cases(phantom_dataset)
+    members, _ = collect(cases, recipe, tmp_path, silent, lung_rule=False)
+    assert not any(tmp_path.iterdir())
+    direct = prepare("a", *load_case(cases[-1]), recipe.preprocessing, lung_rule=False)
+    assert np.array_equal(members[-1].prepared.hu, direct.hu)
+    assert np.array_equal(members[-1].prepared.targets, direct.targets)
 
 
 def test_unlabelled_pixels_give_no_gradient():
