@@ -5,7 +5,7 @@ project(COVIDSeg)
 # Slicer wants web addresses for these three. Whoever publishes the extension gives them with -D.
 set(EXTENSION_HOMEPAGE "README.md" CACHE STRING "The extension's home page")
 set(EXTENSION_ICONURL "Resources/Icons/COVIDSeg.png" CACHE STRING "The extension's icon")
-set(EXTENSION_SCREENSHOTURLS "docs/images/result.png" CACHE STRING "The extension's screenshots")
+set(EXTENSION_SCREENSHOTURLS "docs/images/segment.png" CACHE STRING "The extension's screenshots")
 set(EXTENSION_CONTRIBUTORS "The COVIDSeg project")
 set(EXTENSION_DESCRIPTION "Outline and measure COVID-19 lesions in chest CT. For research use: not a medical device.")
 set(EXTENSION_DEPENDS PyTorch)

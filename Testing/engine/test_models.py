@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
 import COVIDSegLogic as engine
 from COVIDSegLogic import COVIDSegError
@@ -44,9 +45,11 @@ def test_on_a_scanner_that_it_never_saw_the_default_model_agrees_with_the_stored
     assert dice(new.lungs == 1, old.lungs == 1) > 0.98
 
 
-def test_two_kernels_of_one_scan_give_much_the_same_volume(real, clean):
-    soft, sharp = (engine.segment(scan).measurements["lesion_cm3"] for scan in (clean, real("lungdx_a0002_sharp")))
-    assert sharp == pytest.approx(soft, rel=0.1, abs=2)
+def test_a_softer_kernel_changes_a_pneumonias_volume_little(real):
+    scan = read_scan(real("ctmd_cap002")).volume
+    softer = engine.Volume(ndimage.gaussian_filter(scan.array, (0, 1, 1)), scan.grid)
+    before, after = (engine.segment(one).measurements["lesion_cm3"] for one in (scan, softer))
+    assert after == pytest.approx(before, rel=0.1)
 
 
 @pytest.mark.parametrize("step_mm", [2, 6])

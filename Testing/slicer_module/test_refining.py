@@ -62,8 +62,8 @@ def test_the_table_follows_paint_undo_and_redo(desk, chest, node, phantom):
 
 
 def test_painting_one_class_over_the_other_replaces_it(desk, chest, node):
-    total = desk.lesion_cm3
     stroke(desk, "consolidation", IN_CONSOLIDATION)
+    total = desk.lesion_cm3
     stroke(desk, "ground-glass", IN_CONSOLIDATION)
     assert voxels(node, "ground-glass", chest)[IN_CONSOLIDATION].all()
     assert not voxels(node, "consolidation", chest)[IN_CONSOLIDATION].any()
