@@ -10,7 +10,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from COVIDSegLogic.card import CARD_FILE, Card
+from COVIDSegLogic.card import CARD_FILE, Card, read_card
+from COVIDSegLogic.catalog import DEFAULT_MODEL, find_model
 from COVIDSegLogic.errors import COVIDSegError, NoLungsError
 from COVIDSegLogic.inference.model import Model
 from COVIDSegLogic.inference.pipeline import Segmenter
@@ -143,7 +144,11 @@ def _split(members: Sequence[Member], recipe: Recipe, parent: Model | None) -> t
 def _scores(
     model: Model, parent: Model | None, members: Sequence[Member], device: str, answers: Answers, progress: Progress
 ) -> dict[str, Any]:
-    segmenters = [Segmenter(one) for one in (model, parent) if one]
+    # A model without lungs borrows the default's, which must not have learnt from the scans that it is scored on.
+    may_borrow = {member.fingerprint for member in members}.isdisjoint(
+        read_card(find_model(DEFAULT_MODEL)).fingerprints
+    )
+    segmenters = [Segmenter(one, lung_mask=may_borrow or "lung" in one.card.classes) for one in (model, parent) if one]
     rows: list[list[tuple[str, Scores]]] = [[] for _ in segmenters]
     for number, member in enumerate(members):
         progress(number / len(members), f"Scoring left-out case {number + 1} of {len(members)}")

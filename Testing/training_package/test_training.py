@@ -21,7 +21,7 @@ from COVIDSegLogic.metrics import dice
 from COVIDSegLogic.networks import ARCHITECTURE_NAMES
 from COVIDSegLogic.networks.architectures import build_network
 from COVIDSegLogic.progress import silent
-from training import loop
+from training import loop, train
 from training.augmentation import augmented
 from training.checkpoint import Checkpoint
 from training.collection import collect, load_case
@@ -160,6 +160,16 @@ def test_transplanted_lesions_are_labelled_and_stay_in_the_lungs(phantom, random
     assert denser[added > 0.9].median() > 100
     assert denser[before.targets[:, 1] == 0].abs().max() < 0.01
     assert added[before.targets[:, 1] == 0].max() == 0
+
+
+def test_no_lungs_are_borrowed_from_a_model_that_saw_the_scored_scan(real, tmp_path, monkeypatch):
+    for name in ("medseg_000", "medseg_087"):
+        shutil.copytree(real(name), tmp_path / "set" / name)
+    masks, start = [], train.Segmenter
+    monkeypatch.setattr(train, "Segmenter", lambda one, **mask: masks.append(mask) or start(one, **mask))
+    recipe = recipe_file(tmp_path, 1, patch=32, more='classes = ["lesion"]\n[data]\ntest_share = 0.5')
+    assert engine.train(tmp_path / "set", tmp_path / "model", recipe=recipe).card.scores["single_slices"]
+    assert masks == [{"lung_mask": False}]
 
 
 def test_each_fold_model_is_given_only_patients_that_it_never_saw(phantom_dataset, tmp_path):
