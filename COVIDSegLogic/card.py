@@ -10,7 +10,7 @@ from .records import from_record, read_json
 
 CARD_FILE = "card.json"
 WEIGHTS_FILE = "weights.safetensors"
-CARD_VERSION = 2
+CARD_VERSION = 3
 OUTPUTS = ("lesion", "lung", "consolidation")
 
 
@@ -29,6 +29,8 @@ class Preprocessing:
     """Thinner slices are averaged to this."""
     context_mm: tuple[float, ...] = ()
     """The network also sees the planes at these distances above and below."""
+    sharpness: float = 0.0
+    """Above zero, each scan is softened or a little sharpened until its lungs are this sharp. From version 3."""
 
     def __post_init__(self) -> None:
         if self.window_hu[0] >= self.window_hu[1]:
@@ -37,6 +39,8 @@ class Preprocessing:
             raise ValueError(f"pixel_mm is {self.pixel_mm}, but must be from 0.2 to 10")
         if not all(0 < distance <= 50 for distance in self.context_mm):
             raise ValueError(f"context_mm is {list(self.context_mm)}, but each must be above 0 and at most 50")
+        if not 0 <= self.sharpness <= 10:
+            raise ValueError(f"sharpness is {self.sharpness}, but must be from 0 to 10")
 
     @property
     def channels(self) -> int:

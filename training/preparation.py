@@ -18,14 +18,14 @@ from .prepared import CERTAIN, UNKNOWN, PreparedCase
 def prepare(patient: str, scan: Volume, labels: Labels, preprocessing: Preprocessing, lung_rule: bool) -> PreparedCase:
     """Targets come in the order of OUTPUTS. With `lung_rule`, slices without lung labels get rule-derived ones."""
     orientation = Orientation.of(scan.grid)
-    working = WorkingGrid(orientation.turn_grid(scan.grid), preprocessing)
+    working = WorkingGrid(orientation.turn(scan), preprocessing, CPU)
 
     def share(mask: Array) -> Array:
         if not mask.any():
             return np.zeros(working.shape, np.float32)
         return resample(orientation.turn_array(mask.view(np.uint8)), working.from_scan, CPU).numpy()
 
-    hu = working.image(orientation.turn_array(scan.array), CPU).numpy()
+    hu = working.image().numpy()
     lesion_unlabelled = labels.lesion == UNLABELLED
     lesion = share((labels.lesion > 0) & ~lesion_unlabelled)
     lesion_known = share(lesion_unlabelled) < 0.01

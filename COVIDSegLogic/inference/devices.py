@@ -3,6 +3,7 @@
 import os
 
 import torch
+from numpy.typing import ArrayLike
 
 from ..errors import COVIDSegError
 
@@ -21,6 +22,11 @@ def choose_device(name: str) -> tuple[torch.device, list[str]]:
     if not available[name]:
         return CPU, [f"No {name.upper()} device is available, so the CPU was used."]
     return torch.device(name), []
+
+
+def sent(values: ArrayLike, device: torch.device) -> torch.Tensor:
+    """A few numbers, without waiting for CUDA's queue to empty."""
+    return torch.tensor(values, dtype=torch.float32).to(device, non_blocking=device.type == "cuda")
 
 
 def fast_precision(device: torch.device, *, training: bool = False) -> torch.dtype:

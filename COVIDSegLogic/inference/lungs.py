@@ -1,7 +1,9 @@
 """From the network's lung probabilities to a left and a right lung."""
 
 import numpy as np
+import torch
 from scipy import ndimage
+from torch import Tensor
 
 from ..errors import NoLungsError
 from ..volume import Array
@@ -14,23 +16,25 @@ _LEAST_IN_BODY = 0.5
 _SMALLEST_LUNG_MM2 = 800
 _SMALLEST_SHARE = 0.02
 _COST_PER_MM_OFF_CENTRE = 0.004
-_STEPS = np.arange(-3, 4)
+_LONGEST_STEP = 3
 _COST_PER_STEP = 0.3
 
 
-def without_strays(lungs: Array, hu: Array, pixel_mm: Array) -> Array:
+def without_strays(lungs: Array, hu: Tensor, pixel_mm: Array) -> Array:
     """Drop small pockets of gas, the table and clothes. Raises if nothing like a lung is left."""
     pieces, _ = ndimage.label(lungs)
     numbers = pieces[lungs]
     sizes = np.bincount(numbers, minlength=1)
     wanted = sizes > _SMALLEST_SHARE * sizes.max()
-    slices = np.repeat(np.arange(len(lungs)), np.count_nonzero(lungs, axis=(1, 2)))
+    # Counting along axes is many times slower.
+    slices = np.repeat(np.arange(len(lungs)), [np.count_nonzero(plane) for plane in lungs])
     for number in np.flatnonzero(wanted):
         widest = np.bincount(slices[numbers == number]).argmax()
-        wanted[number] = _is_in_body(pieces[widest] == number, lungs[widest] | (hu[widest] > BODY_ABOVE_HU), pixel_mm)
+        solid = lungs[widest] | (hu[widest] > BODY_ABOVE_HU).cpu().numpy()
+        wanted[number] = _is_in_body(pieces[widest] == number, solid, pixel_mm)
     kept = np.array(lungs)
     kept[lungs] = wanted[numbers]
-    if np.count_nonzero(kept, axis=(1, 2)).max() * pixel_mm.prod() < _SMALLEST_LUNG_MM2:
+    if max(map(np.count_nonzero, kept)) * pixel_mm.prod() < _SMALLEST_LUNG_MM2:
         raise NoLungsError
     return kept
 
@@ -49,24 +53,22 @@ def _is_in_body(piece: Array, solid: Array, pixel_mm: Array) -> bool:
     return bool(ndimage.binary_fill_holes(body)[rim].mean() > _LEAST_ENCLOSED)
 
 
-def left_side(lungs: Array, off_centre_mm: Array) -> Array:
+def left_side(lungs: Tensor, off_centre_mm: Tensor) -> Tensor:
     """True on the patient's left of the cheapest path from front to back in each slice.
 
     A path pays for the lung that it crosses and for straying from the body's middle. It runs through the mediastinum
     and cuts where the lungs touch, and a single lung stays on its own side.
     """
-    cost = (lungs + _COST_PER_MM_OFF_CENTRE * np.abs(off_centre_mm)).astype(np.float32).transpose(1, 0, 2)
-    rows, slices, columns = cost.shape
-    reach = _STEPS.max()
-    totals = np.full((rows, slices, columns + 2 * reach), np.inf, np.float32)
-    totals[..., reach:-reach] = cost
-    step_costs = (_COST_PER_STEP * np.abs(_STEPS)).astype(np.float32)
-    for row in range(1, rows):
-        options = [totals[row - 1, :, index : index + columns] + extra for index, extra in enumerate(step_costs)]
-        totals[row, :, reach:-reach] += np.minimum.reduce(options)
-    path = np.empty((rows, slices), int)
-    path[-1] = totals[-1].argmin(axis=1)
-    for row in range(rows - 2, -1, -1):
-        before = np.take_along_axis(totals[row], path[row + 1, :, None] + _STEPS, axis=1)
-        path[row] = path[row + 1] + _STEPS[(before + step_costs).argmin(axis=1)]
-    return np.asarray(np.arange(columns) > path.T[..., None] - reach)
+    slices, rows, columns = lungs.shape
+    totals = lungs.new_full((rows, slices, columns + 2 * _LONGEST_STEP), torch.inf)
+    inside = totals[..., _LONGEST_STEP:-_LONGEST_STEP]
+    inside.transpose(0, 1).copy_(off_centre_mm).abs_().mul_(_COST_PER_MM_OFF_CENTRE).add_(lungs)
+    steps = torch.arange(-_LONGEST_STEP, _LONGEST_STEP + 1, device=lungs.device)
+    step_costs = _COST_PER_STEP * steps.abs()
+    for options, row in zip(totals.unfold(2, columns, 1), inside[1:], strict=False):
+        row.add_((options + step_costs[:, None]).amin(dim=1))
+    path = [totals[-1].argmin(dim=1, keepdim=True)]
+    for row in totals.unbind()[-2::-1]:
+        before = path[-1] + steps
+        path.append(before.gather(1, (row.gather(1, before) + step_costs).argmin(dim=1, keepdim=True)))
+    return torch.arange(columns, device=lungs.device) > torch.stack(path[::-1], dim=1) - _LONGEST_STEP

@@ -8,40 +8,51 @@ from torch import Tensor
 
 from ..card import Preprocessing
 from ..interpolation import axis_weights
-from ..volume import Array, Box, Grid
+from ..volume import Array, Box, Volume
 from .resampling import resample
+from .sharpness import softened, softening_for
 
 Z_SCORE_UNIT = 500
 """Near a chest slice's deviation in HU, so that settings in HU mean much the same for z-scores."""
+_SAMPLED_SLICES = 10
 
 
 class WorkingGrid:
     """The grid that a network works on. It covers the same space as an upright scan."""
 
-    def __init__(self, scan: Grid, preprocessing: Preprocessing) -> None:
-        pixel = preprocessing.pixel_mm
+    def __init__(self, scan: Volume, preprocessing: Preprocessing, device: torch.device) -> None:
+        grid, pixel = scan.grid, preprocessing.pixel_mm
         wanted = [
-            max(scan.spacing[0], preprocessing.thinnest_slice_mm),
-            *((pixel, pixel) if pixel else scan.spacing[1:]),
+            max(grid.spacing[0], preprocessing.thinnest_slice_mm),
+            *((pixel, pixel) if pixel else grid.spacing[1:]),
         ]
-        extent = scan.spacing * scan.shape
-        self.scan = scan
+        extent = grid.spacing * grid.shape
+        self.scan = grid
         self.shape = tuple(max(1, round(length / step)) for length, step in zip(extent, wanted, strict=True))
         self.spacing: Array = extent / self.shape
-        self.from_scan = [axis_weights(*sizes) for sizes in zip(scan.shape, self.shape, strict=True)]
-        self._preprocessing = preprocessing
+        self.from_scan = [axis_weights(*sizes) for sizes in zip(grid.shape, self.shape, strict=True)]
+        self._array, self._preprocessing, self._device = scan.array, preprocessing, device
+        self._in_plane = self.from_scan[1:]
+        if preprocessing.sharpness:
+            softening = softening_for(self._middle_sample(), preprocessing.sharpness)
+            self._in_plane = [softened(weights, softening) for weights in self._in_plane]
 
-    def image(
-        self, scan: Array, device: torch.device, slices: Array | slice = np.s_[:], plane: Box = np.s_[:, :]
-    ) -> Tensor:
+    def image(self, slices: Array | slice = np.s_[:], plane: Box = np.s_[:, :]) -> Tensor:
         """These slices and this part of the plane, in HU, or in z-scores times Z_SCORE_UNIT."""
-        by_slice, by_row, by_column = self.from_scan
-        window = self._preprocessing.window_hu
         if not self._preprocessing.z_score:
-            return resample(scan, (by_slice[slices], by_row[plane[0]], by_column[plane[1]]), device, window)
-        hu = resample(scan, (by_slice[slices], by_row, by_column), device, window)
+            return self._hu(slices, plane)
+        hu = self._hu(slices, np.s_[:, :])
         deviation, mean = torch.std_mean(hu, dim=(1, 2), keepdim=True)
         return (hu[:, plane[0], plane[1]] - mean) * (Z_SCORE_UNIT / deviation.clamp(min=1))
+
+    def _hu(self, slices: Array | slice, plane: Box) -> Tensor:
+        weights = (self.from_scan[0][slices], self._in_plane[0][plane[0]], self._in_plane[1][plane[1]])
+        return resample(self._array, weights, self._device, self._preprocessing.window_hu)
+
+    def _middle_sample(self) -> Tensor:
+        """Without the table and most of the air round the patient."""
+        slices = np.unique((np.linspace(0.15, 0.85, _SAMPLED_SLICES) * self.shape[0]).astype(int))
+        return self._hu(slices, tuple(slice(size // 5, size - size // 5) for size in self.shape[1:]))
 
 
 def context_reach(step_mm: float, preprocessing: Preprocessing) -> int:

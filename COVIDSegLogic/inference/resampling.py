@@ -44,7 +44,9 @@ def resampled_slabs(
         part = slice(start, start + count)
         used = np.flatnonzero(weights[0][part].any(axis=0))
         by_slice = torch.from_numpy(weights[0][part][:, used]).to(device)
-        slab = _to_float(source[used, rows.used, columns.used], device, clip)
+        # A slice, where it will do, saves a copy.
+        taken = slice(used[0], used[-1] + 1) if used[-1] - used[0] < len(used) else used
+        slab = _to_float(source[taken, rows.used, columns.used], device, clip)
         # Mixing slices first pays when there are fewer afterwards.
         if len(by_slice) <= len(used):
             yield part, rows.along_rows(columns.along_columns(torch.tensordot(by_slice, slab, 1)))
@@ -62,9 +64,10 @@ def resample(
 
 
 def _to_float(slab: Array | Tensor, device: torch.device, clip: tuple[float, float] | None) -> Tensor:
+    """`clip` works in place, so it is only for numpy's arrays, which are copied."""
     if isinstance(slab, np.ndarray):
         travels = slab.dtype in (np.int16, np.int32, np.uint8, np.float32)
-        slab = torch.from_numpy(np.ascontiguousarray(slab, None if travels else np.float32))
+        slab = torch.from_numpy(np.array(slab, None if travels else np.float32, order="C"))
     values = slab.to(device).float()
     if clip and slab.is_floating_point():
         values.nan_to_num_(clip[0])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,7 +17,7 @@ from ..labels import Source
 from ..orientation import upright
 from ..progress import Progress, portion
 from ..segments import CONSOLIDATION, GROUND_GLASS, LEFT_LUNG, LESION, LUNGS, RIGHT_LUNG
-from ..volume import Array, Box, Grid, Volume, bounding_box, box_shape, grown, whole
+from ..volume import Array, Box, Volume, bounding_box, box_shape, grown, whole
 from .devices import CPU
 from .lungs import BODY_ABOVE_HU, left_side, without_strays
 from .model import Model
@@ -48,6 +49,7 @@ class Run:
         self._device = device
         self._precision = precision
         self._batch_pixels = batch_pixels
+        self._working = functools.cache(functools.partial(WorkingGrid, self._scan, device=device))
 
     @torch.inference_mode()
     def draft(self, model: Model, lung_model: Model, progress: Progress) -> Draft:
@@ -76,14 +78,14 @@ class Run:
     def _scout(self, model: Model) -> tuple[Box, float]:
         """From a few whole slices: the scan's box round the lungs, and the middle of the body from left to right."""
         grid = self._scan.grid
-        working = WorkingGrid(grid, model.card.preprocessing)
+        working = self._working(model.card.preprocessing)
         count = min(working.shape[0], max(5, round(grid.shape[0] * grid.spacing[0] / _SCOUT_STEP_MM)))
         chosen = ((np.arange(count) + 0.5) * working.shape[0] / count).astype(int)
-        hu = working.image(self._scan.array, self._device, chosen)
+        hu = working.image(chosen)
         lung = model.card.classes.index("lung")
         slices = without_context(hu, model.card.preprocessing).split(self._batch(hu.shape))
         lungs = torch.cat([model.probabilities(part, self._precision)[:, lung] > 0.5 for part in slices])
-        found = bounding_box(without_strays(lungs.cpu().numpy(), hu.cpu().numpy(), working.spacing[1:]))
+        found = bounding_box(without_strays(lungs.cpu().numpy(), hu, working.spacing[1:]))
         assert found is not None
         ratio = np.divide(grid.shape, working.shape)
         body = (hu[found[0], ::4, ::4] > BODY_ABOVE_HU).nonzero().float().mean(dim=0).cpu().numpy()
@@ -93,13 +95,13 @@ class Run:
 
     def _predict(self, model: Model, scan_box: Box, progress: Progress) -> dict[str, _Field]:
         preprocessing = model.card.preprocessing
-        working = WorkingGrid(self._scan.grid, preprocessing)
+        working = self._working(preprocessing)
         box = grown(_scaled(scan_box, np.divide(working.shape, working.scan.shape)), 1, working.shape)
         count, *plane = box_shape(box)
         step_mm = float(working.spacing[0])
         reach = context_reach(step_mm, preprocessing)
         with_neighbours = np.clip(np.arange(box[0].start - reach, box[0].stop + reach), 0, working.shape[0] - 1)
-        hu = working.image(self._scan.array, self._device, with_neighbours, box[1:])
+        hu = working.image(with_neighbours, box[1:])
         result = torch.empty((len(model.card.classes), count, *plane), device=self._device)
         batch = self._batch(plane)
         for start in range(0, count, batch):
@@ -121,32 +123,28 @@ class Run:
         """The lung probability, lesions included: positive in the left lung and negative in the right."""
         lung = found["lung"]
         values = torch.maximum(lung.values, found["lesion"].values)
-        above_half = (values > 0.5).cpu().numpy()
-        kept = without_strays(above_half, found["image"].values.cpu().numpy(), lung.working.spacing[1:])
-        ratio = np.divide(lung.working.scan.shape, lung.working.shape)
-        leftward = _leftward_mm(lung.working.scan, lung.box, ratio) - middle_mm
-        left = left_side(values.cpu().numpy() * kept, leftward)
-        signs = (left.view(np.int8) * np.int8(2) - np.int8(1)) * (kept == above_half)
-        return _Field(values.mul_(torch.from_numpy(signs).to(self._device)), lung.working, lung.box)
+        above_half = values > 0.5
+        kept = without_strays(above_half.cpu().numpy(), found["image"].values, lung.working.spacing[1:])
+        is_lung = torch.from_numpy(kept).to(self._device)
+        left = left_side(values * is_lung, _leftward_mm(lung, middle_mm))
+        signs = left.to(torch.int8).mul_(2).sub_(1).mul_(is_lung == above_half)
+        return _Field(values.mul_(signs), lung.working, lung.box)
 
     def _packed(self, box: Box, lesion: _Field, consolidation: _Field | None, lungs: _Field | None) -> Array:
-        packed = np.empty(box_shape(box), np.uint16)
+        # torch has no arithmetic on uint16, and these bits are the same.
+        packed = torch.empty(box_shape(box), dtype=torch.int16, device=self._device)
 
         def slabs(field: _Field) -> Iterator[tuple[slice, Tensor]]:
             return resampled_slabs(field.values, field.weights_to(box), self._device)
 
         low_byte = (GROUND_GLASS if consolidation else LESION).value << PATTERN_SHIFT | (0 if lungs else LUNGS.value)
         for part, values in slabs(lesion):
-            packed[part] = values.mul_(255.99).to(torch.uint8).cpu().numpy()
-            packed[part] <<= PROBABILITY_SHIFT
-            packed[part] |= low_byte
+            packed[part].copy_(values.mul_(255.99)).bitwise_left_shift_(PROBABILITY_SHIFT).add_(low_byte)
         for part, values in slabs(lungs) if lungs else ():
-            side = (values > 0.5).to(torch.uint8).mul_(LEFT_LUNG.value).add_((values < -0.5), alpha=RIGHT_LUNG.value)
-            packed[part] |= side.cpu().numpy()
+            packed[part].add_(values > 0.5, alpha=LEFT_LUNG.value).add_(values < -0.5, alpha=RIGHT_LUNG.value)
         for part, values in slabs(consolidation) if consolidation else ():
-            step = (CONSOLIDATION.value - GROUND_GLASS.value) << PATTERN_SHIFT
-            packed[part] += (values > 0.5).to(torch.uint8).mul_(step).cpu().numpy()
-        return packed
+            packed[part].add_(values > 0.5, alpha=(CONSOLIDATION.value - GROUND_GLASS.value) << PATTERN_SHIFT)
+        return packed.cpu().numpy().view(np.uint16)
 
 
 def _scaled(box: Box, ratio: Array) -> Box:
@@ -154,10 +152,11 @@ def _scaled(box: Box, ratio: Array) -> Box:
     return tuple(slice(int(side.start * factor), int(np.ceil(side.stop * factor))) for side, factor in pairs)
 
 
-def _leftward_mm(scan: Grid, box: Box, ratio: Array) -> Array:
-    """The patient's left-right coordinate of each working voxel in `box`."""
+def _leftward_mm(field: _Field, middle_mm: float) -> Tensor:
+    """How far each voxel lies to the patient's left of `middle_mm`."""
+    scan = field.working.scan
+    steps = scan.affine[0, :3] * scan.shape / field.working.shape
     slices, rows, columns = (
-        (index * factor * step).astype(np.float32)
-        for index, factor, step in zip(np.ogrid[box], ratio, scan.affine[0, :3], strict=True)
+        torch.from_numpy(index * step).to(field.values) for index, step in zip(np.ogrid[field.box], steps, strict=True)
     )
-    return np.asarray(slices + rows + np.float32(scan.affine[0, 3]) + columns)
+    return slices + rows + float(scan.affine[0, 3] - middle_mm) + columns

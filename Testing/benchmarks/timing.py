@@ -1,6 +1,8 @@
 import os
+import statistics
 import subprocess
 import sys
+import timeit
 
 from ..real_data import ROOT
 
@@ -29,3 +31,9 @@ def whole_process(command, status=0, **environment):
     code, seconds, peak = map(float, done.stdout.split())
     assert code == status, done.stderr
     return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def median_seconds(work, repeats):
+    """After one run to warm up."""
+    work()
+    return statistics.median(timeit.repeat(work, number=1, repeat=repeats))

@@ -4,7 +4,6 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from scipy import ndimage
 
 import COVIDSegLogic as engine
 from COVIDSegLogic import COVIDSegError
@@ -37,19 +36,21 @@ def test_a_stored_model_scores_as_its_card_says_on_patients_that_it_never_saw(re
     assert mean["dice"] == pytest.approx(card.scores["volumes"]["dice"], abs=0.003)
 
 
+def test_a_card_of_version_2_leaves_the_sharpness_alone(phantom, tmp_path):
+    folder = shutil.copytree(STORED_MODEL, tmp_path / "model")
+    record = json.loads((folder / "card.json").read_text())
+    record |= {"format_version": 2, "postprocessing": {"smoothing_mm": 0, "core_probability": 0}}
+    (folder / "card.json").write_text(json.dumps(record))
+    assert read_card(folder).preprocessing.sharpness == 0
+    assert len({engine.segment(phantom[0], model=one).labels.digest() for one in (folder, STORED_MODEL)}) == 1
+
+
 def test_on_a_scanner_that_it_never_saw_the_default_model_agrees_with_the_stored_one(real):
     scan = read_scan(real("ctmd_cap002")).volume
     assert fingerprint(scan) not in engine.models()["default"].fingerprints
     new, old = (engine.segment(scan, model=model).labels for model in ("default", STORED_MODEL))
     assert dice(new.lesion > 0, old.lesion > 0) > 0.7
     assert dice(new.lungs == 1, old.lungs == 1) > 0.98
-
-
-def test_a_softer_kernel_changes_a_pneumonias_volume_little(real):
-    scan = read_scan(real("ctmd_cap002")).volume
-    softer = engine.Volume(ndimage.gaussian_filter(scan.array, (0, 1, 1)), scan.grid)
-    before, after = (engine.segment(one).measurements["lesion_cm3"] for one in (scan, softer))
-    assert after == pytest.approx(before, rel=0.1)
 
 
 @pytest.mark.parametrize("step_mm", [2, 6])

@@ -47,8 +47,8 @@ def write_links(path: Path, model: Model, scan: Volume, truth: Labels) -> None:
     if module is None:
         return
     scan, preprocessing = upright(scan), model.card.preprocessing
-    working, index = WorkingGrid(scan.grid, preprocessing), _key_slice(truth)
-    hu = working.image(scan.array, CPU, working.from_scan[0][:, index].argmax(0, keepdims=True))
+    working, index = WorkingGrid(scan, preprocessing, CPU), _key_slice(truth)
+    hu = working.image(working.from_scan[0][:, index].argmax(0, keepdims=True))
     size = [max(1, round(side / model.network.size_multiple)) * model.network.size_multiple for side in hu.shape[1:]]
     slices = functional.interpolate(
         normalised(without_context(hu, preprocessing), preprocessing), size, mode="bilinear"
