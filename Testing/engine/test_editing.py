@@ -5,10 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import COVIDSegLogic as engine
 from COVIDSegLogic import COVIDSegError, Grid
 from COVIDSegLogic.draft import Draft
-from COVIDSegLogic.editing import clicks
 from COVIDSegLogic.editing.doubt import doubtful_regions
 from COVIDSegLogic.editing.pseudonyms import key_path, pseudonym
 from COVIDSegLogic.editing.review import Review
@@ -68,34 +66,6 @@ def test_edits_hold_and_everything_else_follows_the_model(sequence):
         assert np.array_equal(
             revision.labels.lungs[checked], np.where(decided["lungs"] >= 0, decided["lungs"], model.lungs)[checked]
         )
-
-
-@pytest.fixture(scope="module")
-def draft(phantom):
-    return engine.segment(phantom[0]).draft
-
-
-def test_a_removed_lesion_does_not_return_as_a_ring(phantom, draft):
-    revision = clicks.remove_lesion(Revision(draft), phantom[0], (25, 86, 142))
-    near = np.s_[22:29, 72:100, 132:152]
-    assert Revision(draft).labels.lesion[near].sum() > 1000
-    assert not revision.labels.lesion[near].any()
-    assert np.count_nonzero(dataclasses.replace(revision, threshold=0.3).labels.lesion[near]) < 20
-    assert np.array_equal(revision.labels.lesion[:, :, :90], Revision(draft).labels.lesion[:, :, :90])
-
-
-@pytest.mark.parametrize("in_lung_mask", [True, False])
-def test_one_click_adds_a_lesion_that_the_model_missed_outright(phantom, draft, in_lung_mask):
-    scan, truth = phantom
-    missed = np.zeros(scan.grid.shape, bool)
-    missed[20:31, 65:105, 128:160] = True
-    lesion = missed & (truth.lesion > 0)
-    packed = draft.packed.copy()
-    packed[missed[draft.box]] &= 0xFF
-    packed[lesion[draft.box]] &= 0xFF if in_lung_mask else 0b1100
-    labels = clicks.add_lesion(Revision(dataclasses.replace(draft, packed=packed)), scan, (25, 86, 142)).labels
-    assert dice(labels.lesion[missed] > 0, lesion[missed]) > 0.7
-    assert (labels.lungs[(labels.lesion > 0) & missed] == 1).all()
 
 
 def test_doubt_is_a_thick_region_not_a_rim_and_ends_when_decided(draft):

@@ -1,0 +1,1 @@
+"""Train and try out the click network."""
