@@ -16,7 +16,6 @@ from .volume import Array, Box, Grid, Volume, moved
 DEFAULT_THRESHOLD = 0.5
 PROBABILITY_SHIFT = 8
 PATTERN_SHIFT = 2
-SUREST_LOGIT = 6.2
 _TWO_BITS = 3
 
 
@@ -79,15 +78,6 @@ def packed_threshold(threshold: float) -> int:
 
 def probability_of(packed: Array) -> Array:
     return np.asarray(((packed >> PROBABILITY_SHIFT).astype(np.float32) + 0.5) / 256)
-
-
-def logit_table(threshold: float = DEFAULT_THRESHOLD) -> Array:
-    """For each high byte, how far its logit lies above the threshold's."""
-    probability = probability_of(np.arange(256) << PROBABILITY_SHIFT)
-    least = (packed_threshold(threshold) >> PROBABILITY_SHIFT) / 256
-    return np.asarray(np.log(probability * (1 - least) / ((1 - probability) * least)), np.float32).clip(
-        -SUREST_LOGIT, SUREST_LOGIT
-    )
 
 
 def pattern_of(packed: Array) -> Array:

@@ -20,13 +20,14 @@ from . import processes
 from .augmentation import augmented
 from .checkpoint import Checkpoint, Position
 from .losses import Objective
-from .optimisers import optimisers_for, take_step
+from .optimisers import optimisers_for
 from .prepared import PreparedCase
-from .recipe import Augmentation, Recipe
+from .recipe import Augmentation, Optimisation, Recipe
 from .sampling import Batch, Sampler
 
 _REPORT_SECONDS = 0.5
 _CHECKPOINT_SECONDS = 30
+_POLYNOMIAL_POWER = 0.9
 
 Report = Callable[[float, Position], None]
 """Takes the share done. It may raise CancelledError, which saves the checkpoint."""
@@ -115,7 +116,13 @@ class Trainer:
         batch = augmented(self._draw(self._sampler, random), self._recipe.augmentation, random)
         torch.manual_seed(int(random.integers(2**63)))
         loss: Tensor = self._objective(self._taught(batch))
-        take_step(self._network, loss, self._optimisers, settings, share)
+        self._network.zero_grad()
+        loss.backward()
+        if settings.max_gradient_norm:
+            nn.utils.clip_grad_norm_(self._network.parameters(), settings.max_gradient_norm)
+        for optimiser in self._optimisers:
+            optimiser.param_groups[0]["lr"] = _learning_rate(settings, share)
+            optimiser.step()
         self._update_average(min(settings.averaging, step / (step + 10)))
         return loss.detach()
 
@@ -162,6 +169,16 @@ class Trainer:
 
 def _floats(network: nn.Module) -> list[Tensor]:
     return [tensor for tensor in (*network.parameters(), *network.buffers()) if tensor.is_floating_point()]
+
+
+def _learning_rate(settings: Optimisation, share: float) -> float:
+    rise = min(1.0, 0.01 + share / settings.warmup) if settings.warmup else 1.0
+    fall = {
+        "cosine": (1 + math.cos(math.pi * share)) / 2,
+        "polynomial": (1 - share) ** _POLYNOMIAL_POWER,
+        "constant": 1,
+    }
+    return float(settings.learning_rate * rise * fall[settings.schedule])
 
 
 def _finite_mean(losses: list[Tensor]) -> float:

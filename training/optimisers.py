@@ -1,6 +1,5 @@
 """Adam, and Muon for the convolutions, which reaches the same loss in several times fewer steps."""
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -15,7 +14,6 @@ _MOMENTUM = 0.95
 _ROUNDS = 5
 _POLYNOMIAL = (3.4445, -4.7750, 2.0315)
 _ADAMS_STEP_SIZE = 0.2
-_POLYNOMIAL_POWER = 0.9
 
 
 class Muon(torch.optim.Optimizer):
@@ -56,7 +54,7 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 def optimisers_for(network: nn.Module, settings: Optimisation, device: torch.device) -> list[torch.optim.Optimizer]:
     def is_kernel(weights: Tensor) -> bool:
-        return settings.optimiser == "muon" and set(weights.shape[2:]) == {3}
+        return settings.optimiser == "muon" and weights.shape[2:] == (3, 3)
 
     kernels = [weights for weights in network.parameters() if is_kernel(weights)]
     others = [weights for weights in network.parameters() if not is_kernel(weights)]
@@ -64,26 +62,3 @@ def optimisers_for(network: nn.Module, settings: Optimisation, device: torch.dev
     adam = [kind(others, weight_decay=settings.weight_decay, fused=device.type != "mps")] if others else []
     muon = [Muon(kernels, settings.weight_decay, fast_precision(device, training=True))] if kernels else []
     return [*adam, *muon]
-
-
-def take_step(
-    network: nn.Module, loss: Tensor, optimisers: Sequence[torch.optim.Optimizer], settings: Optimisation, share: float
-) -> None:
-    """`share` is how much of the training is done."""
-    network.zero_grad()
-    loss.backward()
-    if settings.max_gradient_norm:
-        nn.utils.clip_grad_norm_(network.parameters(), settings.max_gradient_norm)
-    for optimiser in optimisers:
-        optimiser.param_groups[0]["lr"] = _learning_rate(settings, share)
-        optimiser.step()
-
-
-def _learning_rate(settings: Optimisation, share: float) -> float:
-    rise = min(1.0, 0.01 + share / settings.warmup) if settings.warmup else 1.0
-    fall = {
-        "cosine": (1 + math.cos(math.pi * share)) / 2,
-        "polynomial": (1 - share) ** _POLYNOMIAL_POWER,
-        "constant": 1,
-    }
-    return float(settings.learning_rate * rise * fall[settings.schedule])

@@ -5,14 +5,19 @@ from scipy import ndimage
 
 from ..draft import pattern_of, probability_of
 from ..errors import COVIDSegError
+from ..interpolation import resized
+from ..orientation import Orientation
 from ..segments import CONSOLIDATION, GROUND_GLASS, LESION
 from ..volume import Array, Box, Volume, Voxel, absolute, bounding_box, box_at, box_shape, grown, overlap, relative
-from .click_cube import ClickCube
+from .click_features import Neighbourhood, connected_to
 from .click_network import ClickNetwork, load_click_network
 from .pins import Pins, flat_indices
 from .revision import Revision
 
 _SMALLEST_CHANGE_MM = 2.0
+# Adding a voxel raises Dice if its chance is over half the Dice, which is about 0.8.
+_LEAST_CHANCE_TO_ADD = 0.42
+_LEAST_CHANCE_TO_REMOVE = 0.5
 _SPECK_CM3 = 1.0
 # How deep in a lesion a click must be to remove it whole, as a share of the deepest that it could be.
 _HEART_OF_LESION = 0.5
@@ -27,7 +32,7 @@ _CONSOLIDATION_ABOVE_HU = -200
 def add_lesion(revision: Revision, scan: Volume, voxel: Voxel, network: ClickNetwork | None = None) -> Revision:
     if revision.labels.lesion[voxel]:
         raise COVIDSegError("There is a lesion here already. Click where one was missed.")
-    region, box = _mistaken(ClickCube(revision, scan, voxel), network)
+    region, box = _mistaken(Neighbourhood(revision, scan, voxel), scan, network)
     packed = revision.draft.within(box)
     kinds = np.full(region.shape, LESION.value, np.uint8)
     if revision.draft.has_classes:
@@ -41,8 +46,8 @@ def add_lesion(revision: Revision, scan: Volume, voxel: Voxel, network: ClickNet
 def remove_lesion(revision: Revision, scan: Volume, voxel: Voxel, network: ClickNetwork | None = None) -> Revision:
     """A click in the heart of a lesion that stands alone removes it whole. Elsewhere it removes the false part."""
     _check_on_lesion(revision, voxel)
-    near = ClickCube(revision, scan, voxel)
-    region, box = _removed_by_rule(revision, near) or _mistaken(near, network)
+    near = Neighbourhood(revision, scan, voxel)
+    region, box = _removed_by_rule(revision, near) or _mistaken(near, scan, network)
     indices = flat_indices(region, box, scan.grid.shape)
     return revision.pinning(Pins(indices, np.zeros(len(indices), np.uint8)))
 
@@ -53,7 +58,8 @@ def switch_class(revision: Revision, scan: Volume, voxel: Voxel) -> Revision:
     lesion = revision.labels.lesion
     box = bounding_box(lesion)
     assert box is not None
-    indices = flat_indices(_connected_to(lesion[box] == lesion[voxel], _index_in(box, voxel)), box, lesion.shape)
+    clicked = tuple(side.start for side in relative(box_at(voxel), box))
+    indices = flat_indices(connected_to(lesion[box] == lesion[voxel], clicked), box, lesion.shape)
     other = GROUND_GLASS if lesion[voxel] == CONSOLIDATION.value else CONSOLIDATION
     return revision.pinning(Pins(indices, np.full(len(indices), other.value, np.uint8)))
 
@@ -63,60 +69,54 @@ def _check_on_lesion(revision: Revision, voxel: Voxel) -> None:
         raise COVIDSegError("There is no lesion here. Click inside one.")
 
 
-def _connected_to(mask: Array, voxel: Voxel) -> Array:
-    pieces, _ = ndimage.label(mask)
-    return np.asarray(pieces == pieces[voxel])
+def _mistaken(near: Neighbourhood, scan: Volume, network: ClickNetwork | None) -> tuple[Array, Box]:
+    logits = (network or load_click_network()).logits(near.features(), near.adds)
+    chances = np.zeros(near.shape, np.float32)
+    chances[near.candidates] = 1 / (1 + np.exp(-logits.clip(-20, 20)))
+    # Averaging with voxels that were no candidates would leave a rim of the mistake behind.
+    shape = box_shape(near.box)
+    least = _LEAST_CHANCE_TO_ADD if near.adds else _LEAST_CHANCE_TO_REMOVE
+    region = resized(chances, shape) > least * np.maximum(resized(near.candidates, shape), 0.01)
+    return _with_nick(region, near, _SMALLEST_CHANGE_MM / scan.grid.spacing)
 
 
-def _clicked_piece(mask: Array, near: ClickCube) -> tuple[Array, Box]:
-    """The part of `mask`, which fills the cube's box, that is joined to the click, and its box in the scan."""
-    filled = bounding_box(mask)
-    assert filled is not None
-    piece = _connected_to(mask[filled], _index_in(filled, near.voxel))
-    inner = bounding_box(piece)
-    assert inner is not None
-    return piece[inner], absolute(inner, absolute(filled, near.box))
-
-
-def _index_in(box: Box, voxel: Voxel) -> Voxel:
-    return tuple(side.start for side in relative(box_at(voxel), box))
-
-
-def _with_nick(region: Array, near: ClickCube, reach_mm: float) -> tuple[Array, Box]:
+def _with_nick(region: Array, near: Neighbourhood, reach: Array) -> tuple[Array, Box]:
     """Whatever else a click does, it changes the voxels under it."""
-    under = grown(box_at(near.voxel), np.floor(reach_mm / near.grid.spacing), region.shape)
-    region[under] = near.in_mask[under] == near.in_mask[near.voxel]
-    return _clicked_piece(region, near)
+    region[grown(box_at(near.voxel), np.floor(reach), region.shape)] = True
+    return _trimmed(connected_to(region & near.changeable, near.voxel), near.box)
 
 
-def _mistaken(near: ClickCube, network: ClickNetwork | None) -> tuple[Array, Box]:
-    return _with_nick(near.mistaken(network or load_click_network()), near, _SMALLEST_CHANGE_MM)
+def _trimmed(region: Array, box: Box) -> tuple[Array, Box]:
+    filled = bounding_box(region)
+    assert filled is not None
+    return region[filled], absolute(filled, box)
 
 
-def _removed_by_rule(revision: Revision, near: ClickCube) -> tuple[Array, Box] | None:
+def _removed_by_rule(revision: Revision, near: Neighbourhood) -> tuple[Array, Box] | None:
     """Of a lesion that is all in reach: the whole for a click in its heart, or a nick for one on a speck's edge."""
-    region, box = _clicked_piece(near.in_mask, near)
-    with_rim = grown(box, 1, near.grid.shape)
+    grid = revision.draft.grid
+    region, box = _trimmed(connected_to(near.changeable, near.voxel), near.box)
+    with_rim = grown(box, 1, grid.shape)
     if overlap(with_rim, near.box) != with_rim:
         return None
-    clicked = _index_in(relative(box, near.box), near.voxel)
-    planes, spacing = np.moveaxis(region, near.across, 0), np.delete(near.grid.spacing, near.across)
-    height, *in_plane = clicked[near.across], *np.delete(clicked, near.across)
-    own, widest = (
-        ndimage.distance_transform_edt(np.pad(planes[index], 1), spacing)[1:-1, 1:-1]
-        for index in (height, planes.sum(axis=(1, 2)).argmax())
-    )
-    depth_mm, is_own_work = own[tuple(in_plane)], near.pinned[relative(box, near.box)][region].mean() > 0.5
-    if region.sum() * near.grid.voxel_mm3 < 1000 * _SPECK_CM3:
-        if depth_mm >= (_HEART_OF_OWN_WORK if is_own_work else _HEART_OF_SPECK) * widest.max():
+    clicked = np.add(near.voxel, [side.start for side in relative(near.box, box)])
+    across = Orientation.of(grid).order[0]
+    planes, spacing = np.moveaxis(region, across, 0), np.delete(grid.spacing, across)
+    widest = planes[planes.sum(axis=(1, 2)).argmax()]
+    own, most = (ndimage.distance_transform_edt(np.pad(one, 1), spacing) for one in (planes[clicked[across]], widest))
+    depth_mm = own[tuple(np.delete(clicked, across) + 1)]
+    is_own_work = revision.lesion.mask(box, grid.shape)[region].mean() > 0.5
+    if region.sum() * grid.voxel_mm3 < 1000 * _SPECK_CM3:
+        # Any of a speck's slices will do, so its own is the measure.
+        if depth_mm >= (_HEART_OF_OWN_WORK if is_own_work else _HEART_OF_SPECK) * own.max():
             return _with_halo(revision, region, box)
-        return _with_nick(np.zeros_like(near.in_mask), near, depth_mm)
+        return _with_nick(np.zeros_like(near.changeable), near, depth_mm / grid.spacing)
     probability = probability_of(revision.draft.within(box))
     in_heart = (
-        depth_mm >= (_HEART_OF_OWN_WORK if is_own_work else _HEART_OF_LESION) * widest.max()
-        and abs(height - (len(planes) - 1) / 2) <= _HEART_HEIGHT / 2 * len(planes)
+        depth_mm >= (_HEART_OF_OWN_WORK if is_own_work else _HEART_OF_LESION) * most.max()
+        and abs(clicked[across] - (len(planes) - 1) / 2) <= _HEART_HEIGHT / 2 * len(planes)
         # A click where the model is less sure than of the rest is a click on the false part of a true lesion.
-        and probability[clicked] >= np.median(probability[region]) - _AS_SURE_WITHIN
+        and probability[tuple(clicked)] >= np.median(probability[region]) - _AS_SURE_WITHIN
     )
     return _with_halo(revision, region, box) if in_heart else None
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from COVIDSegLogic import Grid, Volume
-from COVIDSegLogic.draft import Draft, logit_table, packed_threshold
+from COVIDSegLogic.draft import Draft
 from COVIDSegLogic.editing import clicks
 from COVIDSegLogic.editing.pins import Pins
 from COVIDSegLogic.editing.revision import Revision
@@ -51,7 +51,7 @@ def test_a_click_anywhere_changes_its_voxel_in_one_direction_within_its_reach(ph
     changed = after.labels.lesion != before.labels.lesion
     assert changed[voxel]
     assert (was[changed] == was[voxel]).all()
-    assert (np.abs(np.argwhere(changed) - voxel) * draft.grid.spacing <= 50).all()
+    assert (np.abs(np.argwhere(changed) - voxel) * draft.grid.spacing <= 48 + draft.grid.spacing).all()
 
 
 @pytest.mark.parametrize("orientation", [Orientation((2, 0, 1), ()), Orientation((1, 2, 0), (0, 2))])
@@ -64,11 +64,6 @@ def test_a_click_does_much_the_same_in_any_axis_order(phantom, draft, orientatio
     revision = Revision(Draft.from_volume(under_drawn.volume, turned.grid, draft.source))
     found = clicks.add_lesion(revision, turned, tuple(np.argwhere(orientation.turn_array(marked))[0])).labels.lesion
     assert dice(found > 0, orientation.turn_array(expected) > 0) > 0.85
-
-
-@given(st.floats(0, 1))
-def test_logits_are_above_zero_exactly_where_the_mask_is_drawn(threshold):
-    assert np.array_equal(logit_table(threshold) > 0, np.arange(256) << 8 >= packed_threshold(threshold))
 
 
 def test_a_removed_lesion_does_not_return_as_a_ring(phantom, draft):

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import ndimage
 
-from COVIDSegLogic.draft import Draft, probability_of
 from COVIDSegLogic.editing.click_network import ClickNetwork
 from COVIDSegLogic.editing.clicks import add_lesion, remove_lesion
 from COVIDSegLogic.editing.revision import Revision
@@ -40,9 +39,3 @@ def corrections(
         tool = add_lesion if truth[errors[0]] else remove_lesion
         revision = tool(revision, scan, errors[0], network)
         yield errors[0], revision
-
-
-def threshold_by_volume(draft: Draft, truth: Array) -> float:
-    """Where the slider goes if the reader judges only how much lesion there should be."""
-    in_lungs = np.sort(draft.packed[draft.labels().lungs[draft.box] > 0], kind="stable")
-    return float(np.clip(probability_of(in_lungs[-np.count_nonzero(truth) :])[0], 0.05, 0.95))

@@ -1,1 +1,0 @@
-"""Train and try out the click network."""
