@@ -15,9 +15,6 @@ from .pins import Pins, flat_indices
 from .revision import Revision
 
 _SMALLEST_CHANGE_MM = 2.0
-# Adding a voxel raises Dice if its chance is over half the Dice, which is about 0.8.
-_LEAST_CHANCE_TO_ADD = 0.42
-_LEAST_CHANCE_TO_REMOVE = 0.5
 _SPECK_CM3 = 1.0
 # How deep in a lesion a click must be to remove it whole, as a share of the deepest that it could be.
 _HEART_OF_LESION = 0.5
@@ -75,8 +72,7 @@ def _mistaken(near: Neighbourhood, scan: Volume, network: ClickNetwork | None) -
     chances[near.candidates] = 1 / (1 + np.exp(-logits.clip(-20, 20)))
     # Averaging with voxels that were no candidates would leave a rim of the mistake behind.
     shape = box_shape(near.box)
-    least = _LEAST_CHANCE_TO_ADD if near.adds else _LEAST_CHANCE_TO_REMOVE
-    region = resized(chances, shape) > least * np.maximum(resized(near.candidates, shape), 0.01)
+    region = resized(chances, shape) > 0.5 * np.maximum(resized(near.candidates, shape), 0.01)
     return _with_nick(region, near, _SMALLEST_CHANGE_MM / scan.grid.spacing)
 
 

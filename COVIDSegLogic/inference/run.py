@@ -18,7 +18,7 @@ from ..orientation import upright
 from ..progress import Progress, portion
 from ..segments import CONSOLIDATION, GROUND_GLASS, LEFT_LUNG, LESION, LUNGS, RIGHT_LUNG
 from ..volume import Array, Box, Volume, bounding_box, box_shape, grown, whole
-from .devices import CPU
+from .devices import CPU, sent
 from .lungs import BODY_ABOVE_HU, left_side, without_strays
 from .model import Model
 from .postprocessing import postprocessed
@@ -139,7 +139,7 @@ class Run:
 
         low_byte = (GROUND_GLASS if consolidation else LESION).value << PATTERN_SHIFT | (0 if lungs else LUNGS.value)
         for part, values in slabs(lesion):
-            packed[part].copy_(values.mul_(255.99)).bitwise_left_shift_(PROBABILITY_SHIFT).add_(low_byte)
+            packed[part].copy_(values.mul_(255.99)).mul_(1 << PROBABILITY_SHIFT).add_(low_byte)
         for part, values in slabs(lungs) if lungs else ():
             packed[part].add_(values > 0.5, alpha=LEFT_LUNG.value).add_(values < -0.5, alpha=RIGHT_LUNG.value)
         for part, values in slabs(consolidation) if consolidation else ():
@@ -157,6 +157,6 @@ def _leftward_mm(field: _Field, middle_mm: float) -> Tensor:
     scan = field.working.scan
     steps = scan.affine[0, :3] * scan.shape / field.working.shape
     slices, rows, columns = (
-        torch.from_numpy(index * step).to(field.values) for index, step in zip(np.ogrid[field.box], steps, strict=True)
+        sent(index * step, field.values.device) for index, step in zip(np.ogrid[field.box], steps, strict=True)
     )
     return slices + rows + float(scan.affine[0, 3] - middle_mm) + columns
