@@ -1,15 +1,11 @@
 """Run independent tasks on a Dask cluster."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 from .errors import COVIDSegError
 
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 
-
-def on_cluster(
+def on_cluster[Item, Answer](
     scheduler: str, work: Callable[[Item], Answer], items: Sequence[Item]
 ) -> Iterator[tuple[Item, Answer | Exception]]:
     """As they finish. Dask gives a dead worker's task to another, and gives up on one that kills several."""

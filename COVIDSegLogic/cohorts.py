@@ -29,7 +29,7 @@ TABLE_FILE = "cohort.csv"
 COLUMNS = ("scan", "result", "status", "review", *FLAT_COLUMNS, "message")
 FAILED = "failed"
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,10 @@ class NoLungsError(COVIDSegError):
         super().__init__(f"No lungs were found in this scan{detail}. Choose a CT of the chest.")
 
 
+class NotANumberError(COVIDSegError):
+    """A network gave NaN, through its weights or through the precision that it ran in."""
+
+
 def one_line(error: BaseException) -> str:
     """Put any error in words that fit a status line."""
     if isinstance(error, OSError) and error.strerror:

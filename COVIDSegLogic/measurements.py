@@ -14,7 +14,7 @@ MEASUREMENTS_VERSION = 1
 _VALUES = 4
 _CUT_OFF_MM2 = 1000
 
-Figures = dict[str, Any]
+type Figures = dict[str, Any]
 
 FIGURE_NAMES = {
     "lesion_cm3": "Lesion (cm³)",

@@ -5,11 +5,9 @@ import json
 import types
 import typing
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from .errors import COVIDSegError, one_line
-
-T = TypeVar("T")
 
 
 def read_json(path: Path, newest_version: int) -> dict[str, Any]:
@@ -32,7 +30,7 @@ def check_version(record: Any, newest_version: int, source: str) -> dict[str, An
     return record
 
 
-def from_record(kind: type[T], record: Any, source: str) -> T:
+def from_record[T](kind: type[T], record: Any, source: str) -> T:
     """Build the dataclass `kind`, or name the first entry of `record` that does not fit it."""
     try:
         return typing.cast("T", _convert(kind, record, "the file"))

@@ -11,7 +11,7 @@ KIND_TAG = "COVIDSeg.Kind"
 SOURCE_TAG = "COVIDSeg.Source"
 IGNORE = "ignore"
 
-Layer = Literal["lesion", "lungs"]
+type Layer = Literal["lesion", "lungs"]
 LAYERS: tuple[Layer, ...] = ("lesion", "lungs")
 
 

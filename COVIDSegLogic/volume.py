@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from .errors import COVIDSegError
 
-Array = NDArray[Any]
-Box = tuple[slice, ...]
-Voxel = tuple[int, ...]
+type Array = NDArray[Any]
+type Box = tuple[slice, ...]
+type Voxel = tuple[int, ...]
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _REVERSE_AXES = np.eye(4)[[2, 1, 0, 3]]

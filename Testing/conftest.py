@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -18,6 +19,28 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+TESTING = real_data.ROOT / "Testing"
+IS_SLICERS_PYTHON = sys.version_info[:2] == (3, 12)
+# These need packages that never run in Slicer.
+NOT_FOR_SLICERS_PYTHON = ("test_cmake.py", "test_experiments.py")
+
+
+def is_for_the_other_environment(path):
+    """./run test runs pytest twice: on the project's Python, and on one with Slicer's packages."""
+    if IS_SLICERS_PYTHON:
+        return path.name in NOT_FOR_SLICERS_PYTHON
+    return path.is_relative_to(TESTING / "slicer_module")
+
+
+def pytest_ignore_collect(collection_path):
+    return is_for_the_other_environment(collection_path) or None
+
+
+def pytest_configure(config):
+    # pytest does not ask the hook above about paths on its command line.
+    paths = {argument: Path(argument.partition("::")[0]).resolve() for argument in config.args}
+    config.args = [argument for argument, path in paths.items() if not is_for_the_other_environment(path)]
 
 
 @pytest.fixture(autouse=True)

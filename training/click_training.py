@@ -36,8 +36,8 @@ _STEPS = 8000
 _DRAFTS_PER_ROUND = 10
 _CLICKS_PER_DRAFT = 10
 
-Example = tuple[Draft, Volume, Array]
-Rows = dict[bool, list[Array]]
+type Example = tuple[Draft, Volume, Array]
+type Rows = dict[bool, list[Array]]
 
 
 def train_click_network(dataset: Path, model: str, seed: int = 0) -> dict[str, torch.Tensor]:

@@ -29,7 +29,7 @@ _REPORT_SECONDS = 0.5
 _CHECKPOINT_SECONDS = 30
 _POLYNOMIAL_POWER = 0.9
 
-Report = Callable[[float, Position], None]
+type Report = Callable[[float, Position], None]
 """Takes the share done. It may raise CancelledError, which saves the checkpoint."""
 
 

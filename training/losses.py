@@ -1,5 +1,7 @@
 """The loss, over the pixels that have a label."""
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -45,7 +47,8 @@ class Objective(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         settings = self._recipe.optimisation
         slices = normalised(batch.hu, self._recipe.preprocessing).contiguous(memory_format=torch.channels_last)
-        with torch.autocast(slices.device.type, self._precision, enabled=self._precision != torch.float32):
+        # Not `enabled=False`: torch 2.4 refuses even that on MPS.
+        with nullcontext() if self._precision == torch.float32 else torch.autocast(slices.device.type, self._precision):
             logits, coarse = self.network.heads(slices)
 
         def loss(values: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from COVIDSegLogic.labels import UNLABELLED, Labels
 from COVIDSegLogic.metrics import dice, overlap_scores
 from COVIDSegLogic.segments import CONSOLIDATION, GROUND_GLASS
 
-Scores = dict[str, float]
+type Scores = dict[str, float]
 # Below six pairs, not even a clean sweep reaches p < 0.05 in a two-sided signed-rank test.
 FEWEST_TO_TELL = 6
 

@@ -9,7 +9,7 @@ from .lesions import list_lesions
 from .lobes import LOBES, lobe_of_each_voxel, lobe_points
 from .regions import ZONES, divisions
 
-Details = dict[str, Any]
+type Details = dict[str, Any]
 
 LESION_COLUMNS = ("cm³", "Mean HU", "Side", "Position")
 REGION_COLUMNS = ("Region", "Lesion (cm³)", "Involvement (%)")

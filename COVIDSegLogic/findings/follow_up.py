@@ -12,7 +12,7 @@ from .acquisition import Acquisition
 CHANGE_COLUMNS = ("", "Before", "After", "Change")
 _SAME_THICKNESS = 0.1
 
-Examination = tuple[Figures, Acquisition]
+type Examination = tuple[Figures, Acquisition]
 
 
 def read_examination(path: Path, answers: Mapping[str, str] | None = None) -> Examination:

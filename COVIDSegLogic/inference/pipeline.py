@@ -10,7 +10,7 @@ import torch
 from ..card import read_card
 from ..catalog import DEFAULT_MODEL, find_model
 from ..draft import Draft
-from ..errors import one_line
+from ..errors import NotANumberError, one_line
 from ..hounsfield import check_ct
 from ..labels import Labels
 from ..progress import Progress, silent
@@ -36,6 +36,7 @@ class Segmenter:
     def __init__(self, model: Model | str | Path = DEFAULT_MODEL, *, lung_mask: bool = True) -> None:
         """The papers' experiments have no `lung_mask`: a borrowed one has seen their test patients."""
         self.model = model if isinstance(model, Model) else Model.load(model)
+        self._needs_float32: set[torch.device] = set()
         self._lung_model = None
         if lung_mask:
             self._lung_model = self.model if "lung" in self.model.card.classes else Model.load(DEFAULT_MODEL)
@@ -52,14 +53,25 @@ class Segmenter:
         where, notices = choose_device(device)
         batch_pixels = _BATCH_PIXELS[where.type]
         while True:
+            precision = torch.float32
             try:
-                precision = torch.float32 if plain else fast_precision(where)
+                if not plain and where not in self._needs_float32:
+                    precision = fast_precision(where)
                 run = Run(scan, where, precision, batch_pixels)
                 if self._lung_model:
                     draft, labels = run.draft(self.model, self._lung_model, progress).sealed()
                 else:
                     draft, labels = run.unmasked_draft(self.model, progress).sealed()
                 return Outcome(draft, labels, where.type, notices)
+            except NotANumberError:
+                if precision != torch.float32:
+                    # GTX 16 cards offer half precision, but their convolutions give NaN in it.
+                    self._needs_float32.add(where)
+                elif where == CPU:
+                    raise
+                else:
+                    notices = ["The GPU gave values that are not numbers, so the CPU was used."]
+                    where, batch_pixels = CPU, _BATCH_PIXELS["cpu"]
             # torch asserts when it was built without the device.
             except (RuntimeError, AssertionError) as error:
                 if where == CPU:

@@ -11,14 +11,14 @@ import torch
 from torch import Tensor
 
 from ..draft import PATTERN_SHIFT, PROBABILITY_SHIFT, Draft
-from ..errors import COVIDSegError
+from ..errors import NotANumberError
 from ..interpolation import axis_weights
 from ..labels import Source
 from ..orientation import upright
 from ..progress import Progress, portion
 from ..segments import CONSOLIDATION, GROUND_GLASS, LEFT_LUNG, LESION, LUNGS, RIGHT_LUNG
 from ..volume import Array, Box, Volume, bounding_box, box_shape, grown, whole
-from .devices import CPU, sent
+from .devices import sent
 from .lungs import BODY_ABOVE_HU, left_side, without_strays
 from .model import Model
 from .postprocessing import postprocessed
@@ -84,8 +84,9 @@ class Run:
         hu = working.image(chosen)
         lung = model.card.classes.index("lung")
         slices = without_context(hu, model.card.preprocessing).split(self._batch(hu.shape))
-        lungs = torch.cat([model.probabilities(part, self._precision)[:, lung] > 0.5 for part in slices])
-        found = bounding_box(without_strays(lungs.cpu().numpy(), hu, working.spacing[1:]))
+        lungs = torch.cat([model.probabilities(part, self._precision)[:, lung] for part in slices])
+        _check_numbers(lungs, model)
+        found = bounding_box(without_strays((lungs > 0.5).cpu().numpy(), hu, working.spacing[1:]))
         assert found is not None
         ratio = np.divide(grid.shape, working.shape)
         body = (hu[found[0], ::4, ::4] > BODY_ABOVE_HU).nonzero().float().mean(dim=0).cpu().numpy()
@@ -108,10 +109,7 @@ class Run:
             progress(start / count, "Outlining lungs and lesions")
             slices = with_context(hu[start : start + batch + 2 * reach], step_mm, preprocessing)
             result[:, start : start + batch] = model.probabilities(slices, self._precision).transpose(0, 1)
-        if not result.sum().isfinite():
-            if self._device != CPU:
-                raise RuntimeError("the network's output is not a number")
-            raise COVIDSegError(f"The model {model.name!r} gives values that are not numbers. Train it again.")
+        _check_numbers(result, model)
         named = {"image": hu[reach : reach + count], **dict(zip(model.card.classes, result, strict=True))}
         named["lesion"] = postprocessed(named["lesion"], working.spacing, model.card.postprocessing)
         return {name: _Field(values, working, box) for name, values in named.items()}
@@ -145,6 +143,12 @@ class Run:
         for part, values in slabs(consolidation) if consolidation else ():
             packed[part].add_(values > 0.5, alpha=(CONSOLIDATION.value - GROUND_GLASS.value) << PATTERN_SHIFT)
         return packed.cpu().numpy().view(np.uint16)
+
+
+def _check_numbers(probabilities: Tensor, model: Model) -> None:
+    """NaN is below every threshold, so it would pass for a scan with no lungs or no lesions."""
+    if not probabilities.sum().isfinite():
+        raise NotANumberError(f"The model {model.name!r} gives values that are not numbers. Train it again.")
 
 
 def _scaled(box: Box, ratio: Array) -> Box:

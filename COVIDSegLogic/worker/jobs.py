@@ -25,7 +25,7 @@ from ..progress import portion
 from ..segmenting import segment_scan, segmenter_for
 from ..volume import Volume
 
-Report = Callable[..., None]
+type Report = Callable[..., None]
 """A `Progress` that passes its keyword arguments on to the client."""
 
 

@@ -120,6 +120,36 @@ def test_a_gpu_out_of_memory_gets_smaller_batches_before_the_cpu(phantom, monkey
     assert attempts[0][1] > attempts[1][1] > attempts[2][1]
 
 
+@pytest.mark.parametrize("sound_batches", [0, 3], ids=["from the scout on", "from the lesions on"])
+def test_half_precision_that_gives_nan_is_replaced_by_float32(phantom, monkeypatch, sound_batches):
+    segmenter, halves = pipeline.Segmenter(), []
+    probabilities = segmenter.model.probabilities
+
+    def like_a_gtx_16(hu, precision):
+        values = probabilities(hu, torch.float32)
+        if precision == torch.float16:
+            halves.append(hu)
+            if len(halves) > sound_batches:
+                values.fill_(torch.nan)
+        return values
+
+    monkeypatch.setattr(pipeline, "fast_precision", lambda device: torch.float16)
+    monkeypatch.setattr(segmenter.model, "probabilities", like_a_gtx_16)
+    expected = segmenter.segment(phantom[0], "cpu", plain=True).labels.digest()
+    assert segmenter.segment(phantom[0], "cpu").labels.digest() == expected
+    assert len(halves) > sound_batches
+    halves.clear()
+    segmenter.segment(phantom[0], "cpu")
+    assert not halves
+
+
+def test_weights_that_give_nan_are_named_and_not_taken_for_a_scan_without_lungs(phantom):
+    segmenter = pipeline.Segmenter()
+    next(segmenter.model.network.parameters()).data.fill_(torch.nan)
+    with pytest.raises(COVIDSegError, match="not numbers"):
+        segmenter.segment(phantom[0], "cpu")
+
+
 def test_a_one_class_model_borrows_the_default_lungs(phantom, one_class_model):
     default, other = engine.segment(phantom[0]), engine.segment(phantom[0], model=one_class_model)
     assert sorted(kind.name for kind in other.labels.kinds) == ["Left lung", "Lesion", "Right lung"]

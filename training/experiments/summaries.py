@@ -9,7 +9,7 @@ from scipy import stats
 
 from .metrics import OVERLAP
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 
 PATIENT_FIGURES = tuple(f"{key}_{kind}" for kind in ("2d", "3d") for key in OVERLAP)
 SLICE_FIGURES = ("miou", "dice", "recall", "specificity", "hausdorff_px", "mae")

@@ -31,7 +31,7 @@ from .volumes import linear_transform, volume_of, voxel_at, voxel_volumes
 
 _REVIEW_ATTRIBUTE = "COVIDSeg.Review"
 
-Click = Callable[[Revision, Volume, Voxel], Revision]
+type Click = Callable[[Revision, Volume, Voxel], Revision]
 
 
 class Case:
