@@ -8,7 +8,7 @@ set(EXTENSION_ICONURL "Resources/Icons/COVIDSeg.png" CACHE STRING "The extension
 set(EXTENSION_SCREENSHOTURLS "docs/images/segment.png" CACHE STRING "The extension's screenshots")
 set(EXTENSION_CONTRIBUTORS "The COVIDSeg project")
 set(EXTENSION_DESCRIPTION "Outline and measure COVID-19 lesions in chest CT. For research use: not a medical device.")
-set(EXTENSION_DEPENDS PyTorch)
+set(EXTENSION_DEPENDS NA)
 set(EXTENSION_LICENSE_FILE "${CMAKE_CURRENT_SOURCE_DIR}/LICENSE")
 
 find_package(Slicer REQUIRED)

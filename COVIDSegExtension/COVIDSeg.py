@@ -1,5 +1,6 @@
 """The Slicer module's entry points. The work is in COVIDSegLib."""
 
+import sys
 from typing import Any
 
 import qt
@@ -17,7 +18,7 @@ class COVIDSeg(ScriptedLoadableModule):
         super().__init__(parent)
         parent.title = "COVIDSeg"
         parent.categories = ["Segmentation"]
-        parent.dependencies = ["Markups", "Segmentations"]
+        # No parent.dependencies: they reorder Slicer's file readers, and Add Data then takes a CT for a segmentation.
         parent.contributors = ["The COVIDSeg project"]
         parent.icon = qt.QIcon(str(RESOURCES / "Icons" / "COVIDSeg.png"))
         parent.helpText = (
@@ -37,8 +38,10 @@ class COVIDSegWidget(ScriptedLoadableModuleWidget):
 
         super().setup()
         self.panel = Panel()
-        self.layout.addWidget(self.panel.widget)
-        self.layout.addStretch(1)
+        self.layout.addWidget(self.panel.widget, 1)
+        # After Reload, Slicer does not enter the open module again.
+        if self.parent.isEntered:
+            self.enter()
 
     def enter(self) -> None:
         self.panel.enter()
@@ -48,6 +51,12 @@ class COVIDSegWidget(ScriptedLoadableModuleWidget):
 
     def cleanup(self) -> None:
         self.panel.cleanup()
+
+    def onReload(self) -> None:
+        # Slicer reloads this file alone.
+        for name in [name for name in sys.modules if name.partition(".")[0] in ("COVIDSegLib", "COVIDSegLogic")]:
+            del sys.modules[name]
+        super().onReload()
 
 
 class COVIDSegTest(ScriptedLoadableModuleTest):

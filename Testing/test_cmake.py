@@ -49,6 +49,6 @@ def test_cmake_lists_every_file_of_the_product(tmp_path):
 def test_the_catalog_entry_agrees_with_cmake():
     entry = json.loads((ROOT / "COVIDSeg.json").read_text())
     lists = (ROOT / "CMakeLists.txt").read_text()
-    assert f"set(EXTENSION_DEPENDS {' '.join(entry['build_dependencies'])})" in lists
+    assert f"set(EXTENSION_DEPENDS {' '.join(entry['build_dependencies']) or 'NA'})" in lists
     pictures = [line.split('"')[1] for line in lists.splitlines() if "ICONURL" in line or "SCREENSHOTURLS" in line]
     assert [(ROOT / name).is_file() for name in pictures] == [True, True]

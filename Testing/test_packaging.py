@@ -8,10 +8,13 @@ from .real_data import ROOT
 
 
 def test_the_wheel_has_one_package_and_segments_and_trains_by_itself(phantom_file, phantom_dataset, tmp_path):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        assert {name.split("/")[0] for name in wheel.namelist() if ".dist-info" not in name} == {"COVIDSegLogic"}
-        wheel.extractall(tmp_path / "site")
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    subprocess.run([*uv, "build", "--wheel", "--python", sys.executable, "--out-dir", tmp_path, ROOT], check=True)
+    wheel = next(tmp_path.glob("*.whl"))
+    with zipfile.ZipFile(wheel) as archive:
+        assert {name.split("/")[0] for name in archive.namelist() if ".dist-info" not in name} == {"COVIDSegLogic"}
+    where = ["--python", sys.executable, "--target", tmp_path / "site"]
+    subprocess.run([*uv, "pip", "install", "--no-deps", *where, wheel], check=True)
     script = """
 import sys, COVIDSegLogic as engine
 assert "site" in engine.__file__

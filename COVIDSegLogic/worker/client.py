@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -47,7 +47,7 @@ class Job:
 
 
 class _Process:
-    def __init__(self, python: str, environment: Mapping[str, str] | None) -> None:
+    def __init__(self, python: Sequence[str], environment: Mapping[str, str] | None) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="covidseg-"))
         self.pid: int | None = None
         self._unread = b""
@@ -55,7 +55,7 @@ class _Process:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         try:
             self.child = subprocess.Popen(
-                [python, "-P", "-c", _START, str(PACKAGE.parent), str(self.folder)],
+                [*python, "-P", "-c", _START, str(PACKAGE.parent), str(self.folder)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
@@ -106,6 +106,8 @@ class Worker:
     def __init__(self, python: str = sys.executable, environment: Mapping[str, str] | None = None) -> None:
         self.python = python
         self.environment = environment
+        self.launcher: Sequence[str] = ()
+        """A command that starts the Python."""
         self._process: _Process | None = None
         self._waiting: deque[Job] = deque()
         self._running: Job | None = None
@@ -166,7 +168,7 @@ class Worker:
                 continue
             self._running = job
             try:
-                self._process = self._process or _Process(self.python, self.environment)
+                self._process = self._process or _Process([*self.launcher, self.python], self.environment)
                 self._process.send({"job": job.number, "name": job.name, "arguments": job.arguments})
             except OSError as error:
                 self._drop_process(f"The worker could not be started: {one_line(error)}")

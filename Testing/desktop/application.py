@@ -74,6 +74,7 @@ class Desk:
         from COVIDSeg import COVIDSegWidget
 
         self.window = qt.QWidget()
+        self.window.isEntered = False
         self.window.setLayout(qt.QVBoxLayout())
         self.module = COVIDSegWidget(self.window)
         self.module.setup()

@@ -40,6 +40,8 @@ def unknown_type(*_):
 
 def without_keywords(kind):
     class Factory:
+        wrapped = kind
+
         def __call__(self, *arguments, **keywords):
             if keywords:
                 raise ValueError("PythonQt takes no keyword arguments")
@@ -52,7 +54,7 @@ def without_keywords(kind):
 
 
 def install():
-    qt = types.ModuleType("qt")
+    qt, find_children = types.ModuleType("qt"), QtCore.QObject.findChildren
     for module in (QtCore, QtGui, QtWidgets, QtUiTools):
         for name in dir(module):
             kind = getattr(module, name)
@@ -68,5 +70,6 @@ def install():
     QtWidgets.QHeaderView.sizeHint = as_attribute("sizeHint")
     QtWidgets.QWidget.fontMetrics = unknown_type
     QtCore.QObject.name = as_attribute("objectName")
+    QtCore.QObject.findChildren = lambda parent, kind: find_children(parent, getattr(kind, "wrapped", kind))
     sys.modules["qt"] = qt
     return qt

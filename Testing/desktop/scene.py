@@ -4,8 +4,11 @@ import tempfile
 import types
 from pathlib import Path
 
+import numpy as np
 import slicer
 import slicer.util
+import vtk
+from vtk.util import numpy_support
 
 LOGICS = {
     "Volumes": slicer.vtkSlicerVolumesLogic,
@@ -44,17 +47,53 @@ def start_scene():
         setattr(slicer.modules, name.lower(), types.SimpleNamespace(logic=lambda logic=logic: logic))
     scene.AddNewNodeByClass("vtkMRMLCrosshairNode")
     slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(scene)
-    for class_name in ("vtkMRMLSliceNode", "vtkMRMLSliceCompositeNode"):
-        view = scene.CreateNodeByClass(class_name)
-        view.UnRegister(None)
-        view.SetLayoutName("Red")
-        scene.AddNode(view)
-    scene.GetFirstNodeByClass("vtkMRMLSliceNode").SetOrientationToAxial()
+    views = vtk.vtkCollection()
+    for name, orientation in (("Red", "Axial"), ("Green", "Coronal")):
+        logic = slicer.vtkMRMLSliceLogic()
+        logic.SetMRMLApplicationLogic(application)
+        logic.SetMRMLScene(scene)
+        logic.AddSliceNode(name).SetOrientation(orientation)
+        logic.ResizeSliceNode(400, 400)
+        logic.GetSliceNode().SetMappedInLayout(True)
+        views.AddItem(logic)
+    application.SetSliceLogics(views)
     return scene
 
 
-def load_volume(path):
-    return slicer.modules.volumes.logic().AddArchetypeVolume(str(path), "CT", 0)
+def load_volume(path, show=True):
+    """As Add Data does, which puts the volume in every view."""
+    volume = slicer.modules.volumes.logic().AddArchetypeVolume(str(path), "CT", 0)
+    if show:
+        application = slicer.modules.volumes.logic().GetMRMLApplicationLogic()
+        application.GetSelectionNode().SetActiveVolumeID(volume.GetID())
+        application.PropagateVolumeSelection()
+    return volume
+
+
+def view(name):
+    """The slice node, and the node that says which volumes it shows."""
+    return [slicer.mrmlScene.GetSingletonNode(name, f"vtkMRMLSlice{kind}Node") for kind in ("", "Composite")]
+
+
+def tilt(volume, shear=0.3):
+    """Under a grid transform, as Slicer puts a series from a tilted gantry."""
+    bounds = np.zeros(6)
+    volume.GetRASBounds(bounds)
+    low, size = bounds[::2] - 100, bounds[1::2] - bounds[::2] + 200
+    shifts = vtk.vtkImageData()
+    shifts.SetDimensions(2, 2, 2)
+    shifts.SetOrigin(low)
+    shifts.SetSpacing(size)
+    shifts.AllocateScalars(vtk.VTK_DOUBLE, 3)
+    array = numpy_support.vtk_to_numpy(shifts.GetPointData().GetScalars()).reshape(2, 2, 2, 3)
+    array[:] = 0
+    array[:, :, :, 1] = shear * size[2] * np.array([-0.5, 0.5])[:, None, None]
+    warp = slicer.vtkOrientedGridTransform()
+    warp.SetDisplacementGridData(shifts)
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLGridTransformNode")
+    node.SetAndObserveTransformFromParent(warp)
+    volume.SetAndObserveTransformNodeID(node.GetID())
+    return node
 
 
 def load_segmentation(path):

@@ -1,5 +1,6 @@
 """Stand-ins for Slicer's own widgets. They have only members that the real headers have, and real logic underneath."""
 
+import shiboken6
 import slicer
 from PySide6.QtCore import Property, Signal
 from PySide6.QtWidgets import QComboBox, QLabel, QToolButton, QVBoxLayout, QWidget
@@ -84,6 +85,7 @@ class qMRMLSegmentEditorWidget(QWidget):
     sourceVolumeNodeSelectorVisible = stored(bool, "sourceVolumeNodeSelectorVisible", True)
     switchToSegmentationsButtonVisible = stored(bool, "switchToSegmentationsButtonVisible", True)
     specifyGeometryButtonVisible = stored(bool, "specifyGeometryButtonVisible", True)
+    addRemoveSegmentButtonsVisible = stored(bool, "addRemoveSegmentButtonsVisible", True)
     autoShowSourceVolumeNode = stored(bool, "autoShowSourceVolumeNode", True)
     maximumNumberOfUndoStates = stored(int, "maximumNumberOfUndoStates", 5)
 
@@ -92,7 +94,7 @@ class qMRMLSegmentEditorWidget(QWidget):
         QVBoxLayout(self).addWidget(QLabel("[ Slicer's Segment Editor ]"))
         self._logic = slicer.vtkSlicerSegmentEditorLogic()
         self._logic.SetSegmentationHistory(slicer.vtkSegmentationHistory())
-        self._effect = None
+        self._effect = self._escape = None
 
     def setMRMLSegmentEditorNode(self, node):
         self._logic.SetSegmentEditorNode(node)
@@ -133,11 +135,17 @@ class qMRMLSegmentEditorWidget(QWidget):
     def redo(self):
         self._logic.Redo()
 
-    def installKeyboardShortcuts(self):
-        self._has_shortcuts = True
+    def installKeyboardShortcuts(self, parent):
+        import qt
+
+        self.uninstallKeyboardShortcuts()
+        self._escape = qt.QShortcut(qt.QKeySequence("Esc"), parent)
+        self._escape.connect("activated()", lambda: self.setActiveEffect(None))
 
     def uninstallKeyboardShortcuts(self):
-        self._has_shortcuts = False
+        if self._escape:
+            shiboken6.delete(self._escape)
+        self._escape = None
 
     def removeViewObservations(self):
         """There are no views."""
@@ -146,7 +154,7 @@ class qMRMLSegmentEditorWidget(QWidget):
         """There is nothing to draw."""
 
 
-def brush(editor, segment_id, box, effect="Paint"):
+def brush(editor, segment_id, box, effect="Paint", put_down=True):
     """One stroke, by the same calls to the editor's logic as qSlicerSegmentEditorPaintEffect::paintApply."""
     logic = editor._logic
     editor.setCurrentSegmentID(segment_id)
@@ -160,4 +168,5 @@ def brush(editor, segment_id, box, effect="Paint"):
     mode = logic.ModificationModeAdd if effect == "Paint" else logic.ModificationModeRemove
     extent = [int(end) for side in reversed(box) for end in (side.start, side.stop - 1)]
     logic.ModifySegmentByLabelmap(logic.GetSegmentationNode(), segment_id, stroke, mode, extent, False, False)
-    editor.setActiveEffect(None)
+    if put_down:
+        editor.setActiveEffect(None)

@@ -56,6 +56,8 @@ def test_a_click_on_a_lesion_goes_there_and_an_edit_clears_the_list(desk, scene,
 def test_the_edited_mask_is_exported_and_compared(desk, scene, source, choose_folder, tmp_path, monkeypatch, origin):
     shutil.copytree(source, tmp_path / "scans" / "study")
     (row,) = engine.batch(tmp_path / "scans", tmp_path / "batch")
+    # A copy, because the worklist saves the edit to the batch's own result.
+    earlier = shutil.copytree(tmp_path / "batch" / row["result"], tmp_path / "earlier")
     if origin == "batch worklist":
         choose_folder(tmp_path / "batch")
         desk.press("openFolderButton")
@@ -84,25 +86,7 @@ def test_the_edited_mask_is_exported_and_compared(desk, scene, source, choose_fo
     assert "Refined by First reader" in pdf_text(exported / "report.pdf")
     assert str(pydicom.dcmread(next(source.iterdir())).PatientID) in pdf_text(exported / "report.pdf")
 
-    choose_folder(tmp_path / "batch" / row["result"])
+    choose_folder(earlier)
     desk.press("compareButton")
     assert desk.table("changeTable")[0][1:3] == [f"{row['lesion_cm3']:.1f}", f"{desk.lesion_cm3:.1f}"]
     assert "kernel" not in desk.ui.changeLabel.text
-
-
-def test_the_module_opens_in_a_slicer_with_only_its_own_packages(tmp_path):
-    script = """
-import sys
-sys.modules.update(dict.fromkeys(["torch", "safetensors", "isal", "nibabel", "nrrd", "filelock", "matplotlib"]))
-sys.path.append("COVIDSegExtension")
-from Testing.desktop.application import Desk, start_application
-from Testing.desktop.scene import start_scene
-kept = start_application(sys.argv[1]), start_scene()
-from COVIDSegLib.panel import requirements
-requirements._installed = lambda name: None
-desk = Desk()
-desk.wait()
-assert "will ask to install" in desk.ui.statusLabel.text and "torch" in desk.ui.statusLabel.text
-desk.close()
-"""
-    subprocess.run([sys.executable, "-c", script, tmp_path], cwd=ROOT, check=True)

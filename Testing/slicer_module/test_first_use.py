@@ -1,6 +1,5 @@
 """A Slicer that lacks packages. pip is real, and sees only wheels that the tests make."""
 
-import importlib.machinery
 import os
 import platform
 import subprocess
@@ -113,23 +112,50 @@ def test_pip_fails_rather_than_change_a_package_that_slicer_has(site, asked, des
     assert desk.ui.segmentButton.enabled
 
 
-def test_torch_comes_through_the_pytorch_extension_behind_a_dialog(torch_version, asked, desk, chest, monkeypatch):
+def test_torch_is_installed_behind_a_dialog_with_pip_and_setuptools_free_to_change(
+    site, torch_version, asked, desk, chest, tmp_path, monkeypatch
+):
     import qt
 
-    desk.press("segmentButton")
-    assert "Install the PyTorch extension" in desk.ui.statusLabel.text
-    assert not asked
+    # What the real ones ask for, and Slicer 5.12 does not have.
+    write_wheel(tmp_path, "light_the_torch", "0.8.1", ["pip<26.1", "setuptools<82"])
+    for name, version in (("small", "1.0"), ("pip", "26.0"), ("setuptools", "81.0")):
+        write_wheel(tmp_path, name, version)
 
-    def install_torch(torchVersionRequirement):  # noqa: N803
+    def execute(module, arguments):
         assert "Installing torch" in qt.QApplication.activeModalWidget().labelText
-        torch_version["torch"] = torchVersionRequirement.removeprefix(">=").partition(",")[0]
+        assert (module, arguments) == ("light_the_torch", ["install", "torch>=2.4,<3"])
+        assert (site / "light_the_torch-0.8.1.dist-info").is_dir()
+        torch_version["torch"] = "2.4"
 
-    extension = importlib.util.module_from_spec(importlib.machinery.ModuleSpec("PyTorchUtils", None))
-    extension.PyTorchUtilsLogic = lambda: types.SimpleNamespace(installTorch=install_torch)
-    monkeypatch.setitem(sys.modules, "PyTorchUtils", extension)
+    monkeypatch.setattr(slicer.util, "executePythonModule", execute)
     desk.segment()
     assert "3 GB for an NVIDIA GPU" in asked[0]
     assert not qt.QApplication.activeModalWidget()
+
+
+def test_where_pytorchs_server_is_blocked_torch_comes_from_pips_own_index(
+    site, torch_version, asked, requirements, tmp_path, monkeypatch
+):
+    for name, version in (("small", "1.0"), ("light_the_torch", "0.8.1"), ("torch", "2.9")):
+        write_wheel(tmp_path, name, version)
+    monkeypatch.setattr(slicer.util, "executePythonModule", lambda module, arguments: None)
+    requirements.ensure_requirements()
+    assert (site / "torch-2.9.dist-info").is_dir()
+
+
+def test_on_macos_another_python_is_asked_to_run_natively(desk, chest, tmp_path, monkeypatch):
+    from COVIDSegLib.scene import worker
+
+    (arch := tmp_path / "arch").write_text(f'#!/bin/sh\necho "$1 $2" > "{tmp_path}/asked"\nshift 2\nexec "$@"\n')
+    (python := tmp_path / "python").write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
+    for script in (arch, python):
+        script.chmod(0o755)
+    monkeypatch.setattr(platform, "system", lambda: "Darwin")
+    monkeypatch.setattr(worker, "_NATIVE_ON_MACOS", (str(arch), *worker._NATIVE_ON_MACOS[1:]))
+    desk.set_python(python)
+    desk.segment()
+    assert (tmp_path / "asked").read_text() == "-arm64 -x86_64\n"
 
 
 def test_another_extensions_old_torch_is_left_alone_and_another_python_serves(

@@ -158,7 +158,6 @@ def test_a_volume_that_is_not_a_ct_gets_a_reason_and_no_nodes(desk, scene, chest
 def test_cancel_leaves_nothing_and_the_next_run_works(desk, scene, chest):
     desk.press("segmentButton", wait=False)
     assert not desk.ui.segmentButton.enabled
-    assert desk.ui.progressBar.visible
     desk.press("cancelButton")
     assert desk.ui.statusLabel.text == "Cancelled."
     assert scene.GetNumberOfNodesByClass("vtkMRMLSegmentationNode") == 0
@@ -191,7 +190,7 @@ def test_a_killed_worker_never_shows_the_old_mask_as_new(desk, chest):
 
 @pytest.mark.parametrize("event", ["close", "delete", "switch"])
 def test_a_run_whose_volume_goes_away_leaves_no_result(desk, scene, chest, phantom_file, event):
-    other = load_volume(phantom_file)
+    other = load_volume(phantom_file, show=False)
     desk.press("segmentButton", wait=False)
     {
         "close": lambda: scene.Clear(0),

@@ -12,6 +12,7 @@ from ..scene.origins import dicom_paths
 from ..scene.reporting import comparing_job, details_job, export_job, go_to
 from .requirements import ensure_requirements
 from .section import Section, choose_folder, show_table, show_text
+from .settings import remember
 
 _MOST_LESIONS = 200
 
@@ -22,6 +23,9 @@ class FindingsSection(Section):
         self._answers: dict[str, Any] = {}
         self._figures: Any = None
         self._drawn = False
+        self._formats = {name: getattr(ui, f"{name}Box") for name in ("report", "dicom", "nifti", "csv")}
+        for name, box in self._formats.items():
+            remember(box, f"Export/{name}", "checked", "toggled(bool)")
         ui.lobesSelector.setMRMLScene(self.session.scene)
         ui.regionTable.toolTip = DEFINITIONS
         self.on_click(ui.detailsButton, self._list)
@@ -76,8 +80,7 @@ class FindingsSection(Section):
     def _export(self) -> None:
         if parent := choose_folder("Choose where to export"):
             ensure_requirements()
-            boxes = {name: getattr(self.ui, f"{name}Box") for name in ("report", "dicom", "nifti", "csv")}
-            formats = {name: bool(box.checked and box.enabled) for name, box in boxes.items()}
+            formats = {name: bool(box.checked and box.enabled) for name, box in self._formats.items()}
             job, folder = export_job(self.session, Path(parent), formats, self.ui.lobesSelector.currentNode())
             self.session.start(job, lambda notices: " ".join([f"Exported to {folder}.", *notices]))
 

@@ -12,10 +12,14 @@ from COVIDSegLogic.locations import RESOURCES
 
 from ..scene.session import Session
 from ..scene.worker import shared_worker
+from .activity import ActivitySection
+from .editor import EditorSection
 from .findings import FindingsSection
+from .keyboard import KeyboardSection
 from .refine import RefineSection
 from .retrain import RetrainSection
 from .review import ReviewSection
+from .scan import ScanSection
 from .segment import SegmentSection
 from .worklist import WorklistSection
 
@@ -28,15 +32,19 @@ class Panel:
         self.widget = slicer.util.loadUI(os.fspath(RESOURCES / "UI" / "COVIDSeg.ui"))
         self.ui = slicer.util.childWidgetVariables(self.widget)
         self.session = Session(scene)
-        self.refine = RefineSection(self.ui, self.session)
-        self.worklist = WorklistSection(self.ui, self.session)
+        self.scan = ScanSection(self.ui, self.session)
         self.segment = SegmentSection(self.ui, self.session)
-        others = (kind(self.ui, self.session) for kind in (FindingsSection, ReviewSection, RetrainSection))
-        self._sections = (self.segment, self.refine, self.worklist, *others)
+        self.editor = EditorSection(self.ui, self.session)
+        self.refine = RefineSection(self.ui, self.session, self.editor)
+        self.worklist = WorklistSection(self.ui, self.session)
+        kinds = (FindingsSection, ReviewSection, RetrainSection, KeyboardSection, ActivitySection)
+        others = (kind(self.ui, self.session) for kind in kinds)
+        self._sections = (self.scan, self.segment, self.editor, self.refine, self.worklist, *others)
         self._shown = -1
         self._ticking = False
         self._observers = [
             scene.AddObserver(scene.StartCloseEvent, self._on_closing),
+            scene.AddObserver(scene.StartSaveEvent, lambda *_: self.editor.before_saving_scene()),
             # Ahead of the selectors, which would let go of the case before it is saved.
             scene.AddObserver(scene.NodeAboutToBeRemovedEvent, self._on_removal, 1.0),
         ]
@@ -60,14 +68,17 @@ class Panel:
                 for section in self._sections:
                     with self.session.reporting():
                         section.refresh()
+            self._make_room_for_the_sections()
         finally:
             self._ticking = False
 
     def enter(self) -> None:
+        self.scan.set_entered(True)
         self.refine.set_entered(True)
         self.segment.enter()
 
     def exit(self) -> None:
+        self.scan.set_entered(False)
         self.refine.set_entered(False)
 
     def cleanup(self) -> None:
@@ -78,9 +89,16 @@ class Panel:
             self.session.scene.RemoveObserver(observer)
         shared_worker().stop()
 
+    def _make_room_for_the_sections(self) -> None:
+        """A scroll area does not pass on the width that its contents need."""
+        area = self.ui.sectionsArea
+        needed = self.ui.sectionsContents.minimumSizeHint.width() + area.verticalScrollBar().sizeHint.width()
+        area.minimumWidth = max(area.minimumWidth, needed)
+
     def _on_closing(self, *_: Any) -> None:
         self.worklist.before_removal_of(None)
         self.refine.let_go()
+        self.editor.let_go()
         self.session.close()
 
     @vtk.calldata_type(vtk.VTK_OBJECT)  # type: ignore[untyped-decorator]

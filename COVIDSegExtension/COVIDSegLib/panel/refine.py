@@ -1,4 +1,4 @@
-"""The slider, the one-click tools, doubt, and Slicer's Segment Editor."""
+"""The slider, the one-click tools, doubt, and their keys."""
 
 from functools import partial
 from typing import Any
@@ -10,17 +10,22 @@ from COVIDSegLogic.editing import clicks
 
 from ..scene.case import Case, Click
 from ..scene.display import show_uncertainty
-from ..scene.picking import Picker, editor_settings
+from ..scene.picking import Picker
+from ..scene.session import Session
+from .editor import EditorSection
 from .requirements import ensure_requirements
 from .section import Section
 
-_BRUSHES = ("Paint", "Erase", "Draw")
 _SENSITIVITY_STEP = 5
 # A shortcut would take these keys from the effects: they size the brush, and close a drawn outline.
 _KEYS_OF_EFFECTS = {"Paint": "-=", "Erase": "-=", "Smoothing": "-=", "Draw": "A"}
 
 
 class RefineSection(Section):
+    def __init__(self, ui: Any, session: Session, editor: EditorSection) -> None:
+        self._editor = editor
+        super().__init__(ui, session)
+
     def connect(self) -> None:
         ui, session = self.ui, self.session
         self._picker = Picker(session.scene)
@@ -32,10 +37,6 @@ class RefineSection(Section):
         self._tool: Click | None = None
         self._case: Case | None = None
         self._entered = self._listening = False
-        ui.editor.setMRMLSegmentEditorNode(editor_settings(session.scene))
-        ui.editor.setMRMLScene(session.scene)
-        session.save_for_undo = ui.editor.saveStateForUndo
-        session.current_stroke = self._stroke
         self.on_click(ui.editButton, self._begin)
         self.on(ui.sensitivitySlider, "valueChanged(int)", self._slide)
         self.on(ui.uncertaintyBox, "toggled(bool)", self._overlay)
@@ -51,9 +52,7 @@ class RefineSection(Section):
         for key, (button, tool) in self._tools.items():
             self.on_click(button, partial(self._choose_tool, button, tool))
             keys[key] = partial(self._click_under_mouse, tool)
-        self.shortcuts = {
-            key: qt.QShortcut(qt.QKeySequence(key), slicer.util.mainWindow() or ui.COVIDSeg) for key in keys
-        }
+        self.shortcuts = {key: qt.QShortcut(qt.QKeySequence(key), self._editor.window) for key in keys}
         for key, action in keys.items():
             self.shortcuts[key].enabled = False
             self.on(self.shortcuts[key], "activated()", action)
@@ -65,8 +64,6 @@ class RefineSection(Section):
     def let_go(self) -> None:
         self._put_tool_down()
         self._case = None
-        self.ui.editor.setSegmentationNode(None)
-        self.ui.editor.removeViewObservations()
 
     def tick(self) -> None:
         self._enable_keys()
@@ -74,13 +71,15 @@ class RefineSection(Section):
             return
         if ras := self._picker.take_click():
             self._click(self._tool, ras)
-        elif not self._picker.is_active or self.ui.editor.activeEffect():
+        elif not self._picker.is_active or self._editor.effect_name:
             self._put_tool_down()
 
     def refresh(self) -> None:
         ui, case = self.ui, self.session.case
         if case is not self._case:
-            self._edit(case)
+            self._put_tool_down()
+            self._case = case
+            self._overlay()
         revision = case.revision if case else None
         no_draft = self.no_case or (
             "" if revision else "Click Segment to get the model's probabilities; your edits will stay."
@@ -103,18 +102,6 @@ class RefineSection(Section):
             ui.sensitivitySlider.blockSignals(False)
         self._listen()
 
-    def _edit(self, case: Case | None) -> None:
-        editor = self.ui.editor
-        self._put_tool_down()
-        self._case = case
-        editor.setMRMLSegmentEditorNode(editor_settings(self.session.scene))
-        editor.setSegmentationNode(case.node if case else None)
-        if case:
-            editor.setSourceVolumeNode(case.volume_node)
-            for found in case.segments.of_layer("lesion")[:1]:
-                editor.setCurrentSegmentID(found.identifier)
-            self._overlay()
-
     def _listen(self) -> None:
         """Keys act only while their tools are on show."""
         wanted = bool(self._entered and self._case and not self.ui.refineSection.collapsed)
@@ -123,30 +110,19 @@ class RefineSection(Section):
         self._listening = wanted
         self._enable_keys()
         if wanted:
-            self.ui.editor.installKeyboardShortcuts()
-            self.ui.editor.updateWidgetFromMRML()
+            self._editor.listen(on_escape=self._put_tool_down)
         else:
             self._put_tool_down()
-            self.ui.editor.setActiveEffect(None)
-            self.ui.editor.uninstallKeyboardShortcuts()
-            self.ui.editor.removeViewObservations()
+            self._editor.stop_listening()
 
     def _enable_keys(self) -> None:
-        effect = self.ui.editor.activeEffect()
-        taken = _KEYS_OF_EFFECTS.get(effect.name, "") if effect else ""
+        taken = _KEYS_OF_EFFECTS.get(self._editor.effect_name, "")
         for key, shortcut in self.shortcuts.items():
             shortcut.enabled = self._listening and key not in taken
 
     def _begin(self) -> None:
+        self.ui.editButton.clearFocus()
         self.ui.refineSection.collapsed = False
-
-    def _stroke(self) -> tuple[Any, str] | None:
-        effect = self.ui.editor.activeEffect()
-        return (
-            (effect.modifierLabelmap(), self.ui.editor.currentSegmentID())
-            if effect and effect.name in _BRUSHES
-            else None
-        )
 
     def _slide(self) -> None:
         self.session.edit(lambda case: case.set_threshold(1 - self.ui.sensitivitySlider.value / 100))
@@ -166,7 +142,7 @@ class RefineSection(Section):
         wanted = button.checked
         self._put_tool_down()
         if wanted:
-            self.ui.editor.setActiveEffect(None)
+            self._editor.put_effect_down()
             self._picker.start()
             self._tool, button.checked = tool, True
 

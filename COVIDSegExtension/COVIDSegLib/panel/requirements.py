@@ -2,7 +2,6 @@
 
 import importlib
 import importlib.metadata
-import importlib.util
 import os
 import platform
 import subprocess
@@ -21,8 +20,12 @@ from COVIDSegLogic.errors import COVIDSegError
 from ..scene.worker import shared_worker, uses_own_python
 
 TORCH = "torch>=2.4,<3"
-FOR_THE_PANEL = ("filelock>=3.12", "isal>=1.6", "nibabel>=5.2", "pynrrd>=1.0", "safetensors>=0.4")
-FOR_THE_WORKER = ("matplotlib>=3.8", TORCH)
+FOR_THE_PANEL = ("filelock>=4.7", "isal>=1.9.1", "nibabel>=5.5", "pynrrd>=1.1.4", "safetensors>=0.8")
+FOR_THE_WORKER = ("matplotlib>=3.11.2", TORCH)
+# It finds the build of torch that fits the GPU's driver.
+_TORCH_INSTALLER = "light-the-torch>=0.8.1"
+# light-the-torch and torch each want other versions of these than Slicer has. They only install packages.
+_BUILD_TOOLS = ("pip", "setuptools")
 _OTHER_PYTHON = "give the worker another Python under Settings"
 
 
@@ -57,12 +60,15 @@ def ensure_requirements() -> None:
         raise COVIDSegError("Nothing was installed. COVIDSeg will ask again when it needs the packages.")
     # On Windows, pip cannot replace a library that a process has loaded.
     shared_worker().stop()
+    packages = [_TORCH_INSTALLER if text == TORCH else text for text in missing]
     try:
-        with _packages_held(but=[Requirement(text).name for text in missing]):
-            if others := [text for text in missing if text != TORCH]:
-                importlib.import_module("slicer.packaging").pip_install(others, requester="COVIDSeg")
+        with _packages_held(but=[*_BUILD_TOOLS, *(Requirement(text).name for text in missing + packages)]):
+            _pip_install(packages)
             if TORCH in missing:
-                _install_torch()
+                _install_torch_for_the_gpu()
+            # That needs PyTorch's own server, which a hospital may block, and it fails without an exit code.
+            if TORCH in missing_requirements():
+                _pip_install([TORCH])
     except (subprocess.CalledProcessError, ImportError, OSError, RuntimeError) as error:
         raise COVIDSegError(
             "The packages could not be installed; Slicer's Python console has pip's messages. Check the network and "
@@ -80,17 +86,15 @@ def _check_torch_can_be_had() -> None:
             f"COVIDSeg needs {TORCH}, but Slicer has {version}, which another extension may rely on. "
             f"Update it in the PyTorch Utils module, or {_OTHER_PYTHON}."
         )
-    if not importlib.util.find_spec("PyTorchUtils"):
-        raise COVIDSegError(
-            "Install the PyTorch extension in the Extensions Manager and restart Slicer. "
-            "It picks the build of torch for your GPU."
-        )
 
 
-def _install_torch() -> None:
-    import PyTorchUtils
+def _pip_install(packages: list[str]) -> None:
+    importlib.import_module("slicer.packaging").pip_install(packages, requester="COVIDSeg")
 
-    # The extension shows no progress, but lets Slicer draw after each line that pip prints.
+
+def _install_torch_for_the_gpu() -> None:
+    """Not through the PyTorch extension: it imports torch into Slicer, which then locks its files on Windows."""
+    # There is no progress to show, but Slicer draws after each line that pip prints.
     dialog = slicer.util.createProgressDialog(
         maximum=0, windowTitle="COVIDSeg", labelText="Installing torch. This takes some minutes."
     )
@@ -99,14 +103,15 @@ def _install_torch() -> None:
     dialog.show()
     qt.QApplication.processEvents()
     try:
-        PyTorchUtils.PyTorchUtilsLogic().installTorch(torchVersionRequirement=TORCH.removeprefix("torch"))
+        slicer.util.executePythonModule("light_the_torch", ["install", TORCH])
     finally:
         dialog.close()
+        importlib.invalidate_caches()
 
 
 @contextmanager
 def _packages_held(but: Collection[str]) -> Iterator[None]:
-    """Through pip's environment, because the PyTorch extension takes no constraints."""
+    """Through pip's environment, which both installers read."""
     names = {canonicalize_name(found.name) for found in importlib.metadata.distributions() if found.name}
     held = sorted(names - set(map(canonicalize_name, but)))
     before = os.environ.get("PIP_CONSTRAINT", "")

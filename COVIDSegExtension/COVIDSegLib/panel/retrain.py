@@ -9,6 +9,7 @@ from ..scene.retraining import add_to_training_set, comparison_rows, training_jo
 from .loss_plot import draw_losses
 from .requirements import ensure_requirements
 from .section import Section, choose_folder, show_table, show_text
+from .settings import remember
 
 
 class RetrainSection(Section):
@@ -17,7 +18,8 @@ class RetrainSection(Section):
         self._comparison: dict[str, Any] | None = None
         self._losses: list[Any] = []
         self._volume = None
-        self.remember(ui.datasetEdit, "TrainingSet")
+        remember(ui.datasetEdit, "TrainingSet")
+        remember(ui.minutesBox, "TrainingMinutes", "value", "valueChanged(double)")
         ui.startSelector.addItems(["The chosen model", *(f"A new {name}" for name in ARCHITECTURE_NAMES)])
         ui.lossPlot.visible = False
         self.on(ui.datasetEdit, "textChanged(QString)", lambda: None)

@@ -3,11 +3,12 @@
 from datetime import datetime
 
 from .section import Section, show_table
+from .settings import remember
 
 
 class ReviewSection(Section):
     def connect(self) -> None:
-        self.remember(self.ui.readerEdit, "Reader")
+        remember(self.ui.readerEdit, "Reader")
         self._set_reader()
         self.on(self.ui.readerEdit, "textChanged(QString)", self._set_reader)
         self.on_click(self.ui.signButton, self.session.sign)

@@ -24,7 +24,6 @@ class Section:
 
     def refresh(self) -> None:
         """Show the session as it is now."""
-        raise NotImplementedError
 
     def tick(self) -> None:
         """Called many times a second."""
@@ -40,14 +39,12 @@ class Section:
     def on_click(self, button: Any, action: Callable[[], Any]) -> None:
         self.on(button, "clicked(bool)", action)
 
-    def remember(self, edit: Any, key: str) -> None:
-        """Keep a line edit's text from one start of Slicer to the next."""
-        edit.text = qt.QSettings().value(f"COVIDSeg/{key}", "")
-        edit.connect("textChanged(QString)", lambda text: qt.QSettings().setValue(f"COVIDSeg/{key}", text))
-
     def block(self, widget: Any, reason: str) -> None:
         """With a reason, disable the widget and say why; without, enable it."""
         usual = self._tips.setdefault(widget.objectName, widget.toolTip)
+        if reason:
+            # Or Qt would pass the focus on, and scroll the panel to wherever it lands.
+            widget.clearFocus()
         widget.enabled = not reason
         widget.toolTip = reason or usual
 

@@ -26,7 +26,7 @@ from COVIDSegLogic.segments import LAYERS, SOURCE_TAG, Layer
 from COVIDSegLogic.volume import Array, Grid, Volume, Voxel, bounding_box
 
 from .drafts import Drafts
-from .segments import Segments, labelmap_volume, own_grid
+from .segments import Segments, is_drafted, labelmap_volume, own_grid
 from .volumes import linear_transform, volume_of, voxel_at, voxel_volumes
 
 _REVIEW_ATTRIBUTE = "COVIDSeg.Review"
@@ -154,7 +154,7 @@ class Case:
 
     def click(self, tool: Click, ras: Sequence[float]) -> Labels:
         scan = volume_of(self.volume_node)
-        return self.change(lambda revision: tool(revision, scan, voxel_at(self.volume_node, scan.grid, ras)))
+        return self.change(lambda revision: tool(revision, scan, voxel_at(self.node, scan.grid, ras)))
 
     @property
     def review_text(self) -> str:
@@ -211,6 +211,11 @@ def case_of(node: Any) -> Case:
     if not any(case.node is node for case in _cases):
         _cases.append(Case(node))
     return next(case for case in _cases if case.node is node)
+
+
+def is_case(node: Any) -> bool:
+    """Whether a model drafted this segmentation, or the reader has worked on it here."""
+    return is_drafted(node) or any(case.node is node for case in _cases)
 
 
 def forget_removed_cases() -> None:

@@ -63,11 +63,19 @@ class Picker:
         return ras
 
     def under_mouse(self) -> list[float]:
-        ras = [0.0, 0.0, 0.0]
-        crosshair = self._scene.GetFirstNodeByClass("vtkMRMLCrosshairNode")
-        if not crosshair or not crosshair.GetCursorPositionRAS(ras):
+        if not (ras := _pointed_at(self._scene)):
             raise COVIDSegError("Point at the lesion in a slice view, then press the key.")
         return ras
+
+
+def _pointed_at(scene: Any) -> list[float] | None:
+    ras = [0.0, 0.0, 0.0]
+    crosshair = scene.GetFirstNodeByClass("vtkMRMLCrosshairNode")
+    return ras if crosshair and crosshair.GetCursorPositionRAS(ras) else None
+
+
+def is_pointing_at_a_view(scene: Any) -> bool:
+    return _pointed_at(scene) is not None
 
 
 def editor_settings(scene: Any) -> Any:

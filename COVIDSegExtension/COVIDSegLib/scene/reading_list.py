@@ -58,6 +58,7 @@ class ReadingList:
 
     def open(self, index: int) -> None:
         if self._open and self._open[0].entry is self.entries[index]:
+            self._session.select_volume(self._open[2])
             return
         self.save()
         claim = Claim(self.entries[index])

@@ -37,6 +37,11 @@ def tag_of(segment: Any, name: str) -> str:
     return str(value.get()) if segment.GetTag(name, value) else ""
 
 
+def is_drafted(node: Any) -> bool:
+    segmentation = node.GetSegmentation()
+    return any(tag_of(segmentation.GetSegment(identifier), SOURCE_TAG) for identifier in segmentation.GetSegmentIDs())
+
+
 def labelmap_volume(image: Any) -> Volume | None:
     if image is None or not image_array(image).size:
         return None

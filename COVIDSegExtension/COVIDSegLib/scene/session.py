@@ -11,15 +11,13 @@ from COVIDSegLogic.editing.review import Review
 from COVIDSegLogic.errors import CancelledError, COVIDSegError, one_line
 from COVIDSegLogic.labels import Labels
 from COVIDSegLogic.measurements import Figures
-from COVIDSegLogic.segments import SOURCE_TAG
 from COVIDSegLogic.volume import Voxel
 from COVIDSegLogic.worker.client import Job
 
 from .case import Case, case_of, forget_removed_cases, in_scene
-from .display import jump_to, nodes_of, show_case, show_volume
+from .display import jump_to, nodes_of, show_outlines, show_volume
 from .segmenting import segmenting_job
-from .segments import Segments
-from .volumes import volume_of
+from .segments import is_drafted
 from .worker import shared_worker
 
 
@@ -34,6 +32,8 @@ class Session:
         self.review = Review()
         self.job: Job | None = None
         self.message, self.failed = "", False
+        self.hint = ""
+        """Shown while there is no message."""
         self.version = 0
         """Rises whenever there is something new to show."""
         self.edited_at: float | None = None
@@ -57,7 +57,8 @@ class Session:
         except (COVIDSegError, OSError, MemoryError) as error:
             self.say(one_line(error), failed=not isinstance(error, CancelledError))
 
-    def select_volume(self, volume: Any) -> None:
+    def select_volume(self, volume: Any, *, show: bool = True) -> None:
+        """Without `show`, the views stay as the user has arranged them."""
         if volume is self.volume:
             return
         self._cancel_segmenting("Cancelled, because the volume was switched or removed.")
@@ -65,9 +66,10 @@ class Session:
         self.volume = volume
         if volume:
             self.say("")
-            show_volume(volume)
+            if show:
+                show_volume(volume)
             own = [node for node in nodes_of(self.scene, "vtkMRMLSegmentationNode") if Case(node).volume_node is volume]
-            drafted = [node for node in own if Segments(node, volume_of(volume).grid).tag(SOURCE_TAG)]
+            drafted = list(filter(is_drafted, own))
             self.select_segmentation(drafted[-1] if drafted else None)
 
     def select_segmentation(self, node: Any) -> None:
@@ -78,7 +80,7 @@ class Session:
         if node and self.volume:
             case = case_of(node)
             case.attach(self.volume)
-            show_case(case, set_window=False)
+            show_outlines(case)
             self._watch(case)
 
     def segment(self) -> None:

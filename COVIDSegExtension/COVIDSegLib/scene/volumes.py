@@ -1,5 +1,6 @@
 """Volume nodes and transforms, in the engine's terms."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from COVIDSegLogic.errors import COVIDSegError
 from COVIDSegLogic.volume import LPS_TO_RAS, Array, Grid, Volume, Voxel
 
 _EVEN_WITHIN = 0.01
+_SAME_PLACE_MM = 0.05
 
 
 def image_array(image: Any) -> Array:
@@ -63,14 +65,26 @@ def linear_transform(source: Any, target: Any = None) -> Array | None:
 def patient_grid(node: Any, grid: Grid) -> Grid:
     """A rigid transform only moves the patient about. One that scales, shears or mirrors corrects the scan."""
     matrix = linear_transform(node)
-    if matrix is None or (
-        np.allclose(matrix[:3, :3] @ matrix[:3, :3].T, np.eye(3), atol=1e-4) and np.linalg.det(matrix) > 0
-    ):
+    if matrix is None:
+        return _evenly_warped(node, grid) or grid
+    if np.allclose(matrix[:3, :3] @ matrix[:3, :3].T, np.eye(3), atol=1e-4) and np.linalg.det(matrix) > 0:
         return grid
     return Grid(grid.shape, matrix @ grid.affine)
 
 
-def _to_world(node: Any) -> Any:
+def _evenly_warped(node: Any, grid: Grid) -> Grid | None:
+    """Slicer describes a tilted gantry by a warp, although it is only a shear."""
+    count, rows, columns = grid.shape
+    indices = np.array(list(itertools.product(range(count), (0, rows - 1), (0, columns - 1))))
+    points = world_points(node, grid, indices) @ LPS_TO_RAS[:3, :3]
+    solution, _, rank, _ = np.linalg.lstsq(np.column_stack([indices, np.ones(len(indices))]), points)
+    if rank < 4:
+        return None
+    fitted = Grid(grid.shape, np.vstack([solution.T, [0, 0, 0, 1]]))
+    return fitted if np.allclose(fitted.to_lps(indices), points, rtol=0, atol=_SAME_PLACE_MM) else None
+
+
+def to_world(node: Any) -> Any:
     transform = vtk.vtkGeneralTransform()
     slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(node.GetParentTransformNode(), None, transform)
     return transform
@@ -78,12 +92,12 @@ def _to_world(node: Any) -> Any:
 
 def world_points(node: Any, grid: Grid, indices: Any) -> Array:
     """RAS positions in the views."""
-    transform = _to_world(node)
+    transform = to_world(node)
     return np.array([transform.TransformPoint(point) for point in grid.to_lps(indices) @ LPS_TO_RAS[:3, :3]])
 
 
 def voxel_at(node: Any, grid: Grid, ras: Sequence[float]) -> Voxel:
-    local = _to_world(node).GetInverse().TransformPoint(list(ras))
+    local = to_world(node).GetInverse().TransformPoint(list(ras))
     index = np.rint(grid.to_index(LPS_TO_RAS[:3, :3] @ local)).astype(int)
     if (index < 0).any() or (index >= grid.shape).any():
         raise COVIDSegError("That point is outside the scan.")

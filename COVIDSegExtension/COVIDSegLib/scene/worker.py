@@ -3,6 +3,7 @@
 import atexit
 import functools
 import os
+import platform
 import shutil
 import sys
 
@@ -10,6 +11,9 @@ import slicer.util
 
 from COVIDSegLogic.locations import typed_path
 from COVIDSegLogic.worker.client import Worker
+
+# Slicer runs under Rosetta, and a universal Python would inherit that. arch takes the first kind that can run.
+_NATIVE_ON_MACOS = ("/usr/bin/arch", "-arm64", "-x86_64")
 
 
 def _own_python() -> str:
@@ -41,3 +45,4 @@ def _point(worker: Worker, path: str) -> None:
         # Slicer's launcher sets PYTHONHOME and library paths that would break any other Python.
         foreign = python != _own_python() and hasattr(slicer, "app")
         worker.environment = slicer.util.startupEnvironment() if foreign else None
+        worker.launcher = _NATIVE_ON_MACOS if python != _own_python() and platform.system() == "Darwin" else ()
