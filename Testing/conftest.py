@@ -22,8 +22,8 @@ settings.load_profile("seeded")
 
 TESTING = real_data.ROOT / "Testing"
 IS_SLICERS_PYTHON = sys.version_info[:2] == (3, 12)
-# These need packages that never run in Slicer.
-NOT_FOR_SLICERS_PYTHON = ("test_cmake.py", "test_experiments.py")
+# These need packages that never run in Slicer, or bring a Slicer of their own.
+NOT_FOR_SLICERS_PYTHON = ("test_cmake.py", "test_experiments.py", "test_workflow.py")
 
 
 def is_for_the_other_environment(path):

@@ -1,7 +1,8 @@
-"""Make other DICOM series out of a real one."""
+"""Make DICOM series out of a real one, or out of the phantom."""
 
 import copy
 
+import numpy as np
 import pydicom
 from pydicom import uid
 
@@ -11,6 +12,28 @@ def save(datasets, folder, prefix="IM"):
     for number, dataset in enumerate(datasets):
         dataset.save_as(folder / f"{prefix}{number * 7 % 1000:03}", enforce_file_format=True)
     return folder
+
+
+def series_of(scan, heights, tilt_degrees=0):
+    """With a tilted gantry the planes lean, while the table moves straight on through `heights`."""
+    step, *pixel = scan.grid.spacing
+    angle = np.radians(tilt_degrees)
+    shared = {
+        "SOPClassUID": uid.CTImageStorage,
+        "Modality": "CT",
+        "PatientName": "Synthetic^Chest",
+        "PatientID": "synthetic",
+        "ImageOrientationPatient": [1, 0, 0, 0, round(np.cos(angle), 6), round(-np.sin(angle), 6)],
+        "PixelSpacing": np.round(pixel, 6).tolist(),
+        "SliceThickness": round(step, 6),
+        "RescaleSlope": 1,
+        "RescaleIntercept": 0,
+    } | {f"{name}UID": uid.generate_uid() for name in ("StudyInstance", "SeriesInstance", "FrameOfReference")}
+    slices = [pydicom.Dataset() for _ in scan.array]
+    for index, dataset in enumerate(slices):
+        dataset.update(shared | {"ImagePositionPatient": [0, 0, round(heights[index], 6)]})
+        dataset.set_pixel_data(scan.array[index], "MONOCHROME2", 16)
+    return slices
 
 
 def changed(datasets, **values):

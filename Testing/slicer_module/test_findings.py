@@ -1,7 +1,5 @@
 import json
 import shutil
-import subprocess
-import sys
 import types
 
 import numpy as np
@@ -16,7 +14,6 @@ from COVIDSegLogic.io.label_files import read_labels
 from ..desktop.scene import lesion_voxels, load_volume, voxels
 from ..desktop.widgets import brush
 from ..engine.test_outputs import assert_dcmqi_reads, pdf_text
-from ..real_data import ROOT
 
 STROKE = np.s_[15:16, 250:262, 150:162]
 

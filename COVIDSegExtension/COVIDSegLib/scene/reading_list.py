@@ -19,7 +19,7 @@ from COVIDSegLogic.outputs.export import remove_outputs
 from COVIDSegLogic.worker.client import Job
 
 from .case import Case, case_of, in_scene
-from .display import show_case
+from .display import show_case, show_volume
 from .origins import note_origin
 from .segmenting import new_segmentation
 from .session import Session
@@ -170,8 +170,10 @@ class ReadingList:
             scene.RemoveNode(node)
             scene.RemoveNode(volume)
             raise
-        self._leave()
         fill_volume(volume, answer["scan"])
+        # Before the last scan goes, or Slicer would put some volume in its place without fitting the views.
+        show_volume(volume)
+        self._leave()
         note_origin(volume, answer["acquisition"], entry.scan)
         case = case_of(node)
         case.attach(volume)
