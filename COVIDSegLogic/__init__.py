@@ -6,7 +6,7 @@ Names load on first use, so that importing the package costs nothing and never b
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _HOMES = {
     "api": (

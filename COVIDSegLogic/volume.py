@@ -117,7 +117,7 @@ def box_shape(box: Box) -> tuple[int, ...]:
 
 def grown(box: Box, margin: ArrayLike, shape: Sequence[int]) -> Box:
     """Widen `box` by `margin` voxels on each side, as far as an array of `shape` reaches."""
-    margins = np.broadcast_to(np.ceil(margin).astype(int), len(box)).tolist()
+    margins = np.broadcast_to(np.ceil(np.asarray(margin)).astype(int), len(box)).tolist()
     return tuple(
         slice(min(max(side.start - extra, 0), size), max(min(side.stop + extra, size), 0))
         for side, extra, size in zip(box, margins, shape, strict=True)

@@ -41,7 +41,7 @@ class Sampler:
         self._chances = counts / counts.sum() if recipe.sampling.by_slice else by_patient
 
     def batch(self, random: np.random.Generator) -> Batch:
-        chosen = random.choice(len(self._cases), self._recipe.sampling.batch, p=self._chances)
+        chosen = random.choice(len(self._cases), self._recipe.sampling.batch, p=self._chances).tolist()
         patches = torch.stack([self._patch(self._cases[index], random) for index in chosen])
         hu, weighted, known = patches.tensor_split([-6, -3], dim=1)
         return Batch(hu + self._recipe.preprocessing.window_hu[0], weighted / known.clamp(min=1e-3), known)

@@ -45,7 +45,7 @@ def resampled_slabs(
         used = np.flatnonzero(weights[0][part].any(axis=0))
         by_slice = torch.from_numpy(weights[0][part][:, used]).to(device)
         # A slice, where it will do, saves a copy.
-        taken = slice(used[0], used[-1] + 1) if used[-1] - used[0] < len(used) else used
+        taken = slice(used[0], used[-1] + 1) if used[-1] - used[0] < len(used) else used.tolist()
         slab = _to_float(source[taken, rows.used, columns.used], device, clip)
         # Mixing slices first pays when there are fewer afterwards.
         if len(by_slice) <= len(used):

@@ -29,7 +29,9 @@ def scene(application, monkeypatch):
     qt.QSettings().clear()
     if raised:
         raise raised[0]
-    assert "ERROR" not in log.GetOutput()
+    # Slicer logs this whenever it reads a scene whose views are turned to an oblique scan.
+    entries = [entry for entry in log.GetOutput().split("\n\n") if "preset name: Reformat" not in entry]
+    assert [entry for entry in entries if "ERROR" in entry] == []
 
 
 @pytest.fixture

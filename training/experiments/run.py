@@ -121,7 +121,7 @@ def _survey(dataset: Path) -> tuple[list[Case], list[tuple[str, str]], dict[str,
     patients = merged_patients([case.patient for case in cases], [scan for scan, _ in contents])
     names = ("Slices", "Slices with lesion", _LESION_VOLUME, "Pixel (mm)", "Slice step (mm)")
     cases = [dataclasses.replace(case, patient=patient) for case, patient in zip(cases, patients, strict=True)]
-    return cases, contents, dict(zip(names, np.transpose(rows).tolist(), strict=True))
+    return cases, contents, dict(zip(names, np.array(rows, float).T.tolist(), strict=True))
 
 
 def _settle(output: Path, identity: str, data: dict[str, list[float]], folds: list[dict[str, Any]]) -> dict[str, Any]:

@@ -38,7 +38,8 @@ class Outcome:
         for case in self.cases:
             own = [row[key[:-3]] for row in case["slices"]["lesion"]] if key.endswith("_2d") else [case[key]]
             values[case["patient"]] += own
-        return {patient: float((np.median if key.endswith("_2d") else np.mean)(own)) for patient, own in values.items()}
+        is_2d = key.endswith("_2d")
+        return {patient: float(np.median(own) if is_2d else np.mean(own)) for patient, own in values.items()}
 
     def by_fold(self, key: str) -> list[float]:
         return [fold[key] for fold in self.folds if fold.get(key) is not None]

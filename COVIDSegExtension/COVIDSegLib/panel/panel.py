@@ -92,7 +92,8 @@ class Panel:
     def _make_room_for_the_sections(self) -> None:
         """A scroll area does not pass on the width that its contents need."""
         area = self.ui.sectionsArea
-        needed = self.ui.sectionsContents.minimumSizeHint.width() + area.verticalScrollBar().sizeHint.width()
+        scroll_bar = area.style().pixelMetric(qt.QStyle.PM_ScrollBarExtent)
+        needed = self.ui.sectionsContents.layout().minimumSize().width() + scroll_bar
         area.minimumWidth = max(area.minimumWidth, needed)
 
     def _on_closing(self, *_: Any) -> None:

@@ -10,7 +10,7 @@ from COVIDSegLogic.volume import Voxel
 
 from .case import Case, case_of, is_case
 from .drafts import is_probabilities
-from .volumes import world_points
+from .volumes import linear_transform, world_points
 
 STANDS_FOR_ROLE = "COVIDSegStandsFor"
 """From a volume that is shown in a scan's place to that scan."""
@@ -63,7 +63,10 @@ def show_volume(volume: Any) -> None:
     volume.CreateDefaultDisplayNodes()
     application = slicer.modules.volumes.logic().GetMRMLApplicationLogic()
     application.GetSelectionNode().SetActiveVolumeID(volume.GetID())
-    application.PropagateBackgroundVolumeSelection(True)
+    application.PropagateBackgroundVolumeSelection(False)
+    # Slicer cannot turn the views to the axes of a warped volume.
+    turn_to_its_axes = linear_transform(volume) is not None
+    application.FitSliceToBackground(True, turn_to_its_axes)
 
 
 def show_outlines(case: Case) -> None:
