@@ -22,14 +22,22 @@ settings.load_profile("seeded")
 
 TESTING = real_data.ROOT / "Testing"
 IS_SLICERS_PYTHON = sys.version_info[:2] == (3, 12)
-# These need packages that never run in Slicer, or bring a Slicer of their own.
-NOT_FOR_SLICERS_PYTHON = ("test_cmake.py", "test_experiments.py", "test_workflow.py")
+# What never runs in Slicer, and slow tests of networks that the module's own tests run through the worker.
+NOT_FOR_SLICERS_PYTHON = {
+    "real_slicer",
+    "test_cmake.py",
+    "test_cohorts.py",
+    "test_geometry.py",
+    "test_models.py",
+    "test_sharpness.py",
+    "training_package",
+}
 
 
 def is_for_the_other_environment(path):
     """./run test runs pytest twice: on the project's Python, and on one with Slicer's packages."""
     if IS_SLICERS_PYTHON:
-        return path.name in NOT_FOR_SLICERS_PYTHON
+        return not NOT_FOR_SLICERS_PYTHON.isdisjoint((path.name, path.parent.name))
     return path.is_relative_to(TESTING / "slicer_module")
 
 

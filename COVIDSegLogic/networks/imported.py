@@ -3,8 +3,10 @@
 import importlib
 import inspect
 import os
+from types import ModuleType
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from ..errors import COVIDSegError, one_line
@@ -20,6 +22,12 @@ def trust(path: str) -> None:
     _named_by_recipes.add(path)
 
 
+def import_beside_torch(module: str) -> ModuleType:
+    """MONAI 1.6 marks two classes for TorchScript, which torch 2.16 no longer has. The mark does nothing else."""
+    vars(torch.jit).setdefault("interface", lambda marked: marked)
+    return importlib.import_module(module)
+
+
 class Imported(Network):
     def __init__(self, path: str, inputs: int, outputs: int, **options: Any) -> None:
         super().__init__()
@@ -29,7 +37,7 @@ class Imported(Network):
                 f"This model wants to import {path}. If you trust that code, name it in {_TRUST_VARIABLE}."
             )
         try:
-            kind = getattr(importlib.import_module(module), name)
+            kind = getattr(import_beside_torch(module), name)
         except (ImportError, AttributeError) as error:
             raise COVIDSegError(f"{path} cannot be imported ({one_line(error)}). Install its package.") from error
         if not (isinstance(kind, type) and issubclass(kind, nn.Module)):

@@ -15,6 +15,8 @@ from . import messages
 
 
 def serve(folder: Path) -> None:
+    # Slicer shares the cores, and threads that spin while they wait then take nearly twice as long.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     replies = os.fdopen(os.dup(1), "wb")
     # Whatever a library prints goes to the log, not among the messages.
     os.dup2(2, 1)

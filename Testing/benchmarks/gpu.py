@@ -5,7 +5,6 @@ import time
 
 import numpy as np
 import torch
-from monai.data import MetaTensor
 
 from COVIDSegLogic.inference.pipeline import Segmenter
 from COVIDSegLogic.phantom import chest_phantom
@@ -17,7 +16,7 @@ from .timing import median_seconds
 
 def monai(scan):
     hu = torch.from_numpy(scan.array).cuda().float().permute(2, 1, 0)
-    image = MetaTensor(hu[None], torch.from_numpy(LPS_TO_RAS @ scan.grid.ijk_to_lps))
+    image = monai_baseline.monai.data.MetaTensor(hu[None], torch.from_numpy(LPS_TO_RAS @ scan.grid.ijk_to_lps))
     return monai_baseline.mask_of(image).byte().cpu()
 
 

@@ -3,10 +3,11 @@
 import sys
 
 import torch
-from monai import transforms
-from monai.inferers import sliding_window_inference
-from monai.networks.nets import BasicUNet
 
+from COVIDSegLogic.networks.imported import import_beside_torch
+
+monai = import_beside_torch("monai")
+transforms = monai.transforms
 prepare = transforms.Compose(
     [
         transforms.Orientation("LPS"),
@@ -14,13 +15,15 @@ prepare = transforms.Compose(
         transforms.ScaleIntensityRange(-1000, 500, 0, 1, clip=True),
     ]
 )
-network = BasicUNet(3, 1, 2, features=(32, 32, 64, 128, 256, 32)).eval()
+network = monai.networks.nets.BasicUNet(3, 1, 2, features=(32, 32, 64, 128, 256, 32)).eval()
 
 
 @torch.inference_mode()
 def mask_of(image):
     """On its working grid, which spares it the way back that COVIDSeg takes."""
-    logits = sliding_window_inference(prepare(image)[None], (192, 192, 16), 2, network, overlap=0.5, mode="gaussian")
+    logits = monai.inferers.sliding_window_inference(
+        prepare(image)[None], (192, 192, 16), 2, network, overlap=0.5, mode="gaussian"
+    )
     return logits[0].argmax(0, keepdim=True)
 
 
