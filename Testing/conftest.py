@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import subprocess
 import sys
@@ -21,7 +22,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 TESTING = real_data.ROOT / "Testing"
-IS_SLICERS_PYTHON = sys.version_info[:2] == (3, 12)
+IS_SLICERS_PYTHON = importlib.util.find_spec("slicer_core") is not None
 # What never runs in Slicer, and slow tests of networks that the module's own tests run through the worker.
 NOT_FOR_SLICERS_PYTHON = {
     "real_slicer",

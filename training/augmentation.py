@@ -15,14 +15,9 @@ from .sampling import Batch
 
 _LESION, _LUNG, _CONSOLIDATION = map(OUTPUTS.index, ("lesion", "lung", "consolidation"))
 _SOFT_TISSUE_HU = 30
-_OUTSIDE_HU = -1024
-_WARP_CELL_PIXELS = 32
-_FIELD_RADIUS_PIXELS = (80, 170)
 
 
 def augmented(batch: Batch, settings: Augmentation, random: np.random.Generator) -> Batch:
-    if settings.warp_pixels:
-        batch = _warped(batch, settings.warp_pixels, random)
     hu, targets, known = batch
 
     def per_patch(low: float, high: float, share: float = 1.0, otherwise: float = 0.0) -> Tensor:
@@ -62,43 +57,4 @@ def augmented(batch: Batch, settings: Augmentation, random: np.random.Generator)
     hu = (hu - AIR_HU) * gain + AIR_HU + per_patch(-settings.shift_hu, settings.shift_hu)
     if settings.saturation_hu:
         hu = torch.minimum(hu, per_patch(*settings.saturation_hu, 0.3, np.inf))
-    batch = Batch(hu, targets, known)
-    return _in_round_field(batch, settings.round_field, random) if settings.round_field else batch
-
-
-def _pixel_centres(size: int, device: torch.device) -> Tensor:
-    """(row, column, 2): x and y from -1 to 1, as grid_sample wants them."""
-    along = (torch.arange(size, device=device) * 2 + 1) / size - 1
-    return torch.stack(torch.meshgrid(along, along, indexing="xy"), dim=-1)
-
-
-def _warped(batch: Batch, pixels: float, random: np.random.Generator) -> Batch:
-    count, size, device = len(batch.hu), batch.hu.shape[-1], batch.hu.device
-    knots = size // _WARP_CELL_PIXELS + 1
-    shifts = random.uniform(-1, 1, (count, 2, knots, knots)) * random.random((count, 1, 1, 1)) * pixels * 2 / size
-    field = functional.interpolate(sent(shifts, device), (size, size), mode="bicubic", align_corners=True)
-    grid = _pixel_centres(size, device) + field.movedim(1, -1)
-    # Bicubic, as a second bilinear pass would blur the image.
-    hu = functional.grid_sample(batch.hu, grid, "bicubic", "reflection", align_corners=False)
-    weighted, known = (
-        functional.grid_sample(labels, grid, "bilinear", "reflection", align_corners=False)
-        for labels in (batch.targets * batch.known, batch.known)
-    )
-    return Batch(hu, weighted / known.clamp(min=1e-3), known)
-
-
-def _in_round_field(batch: Batch, share: float, random: np.random.Generator) -> Batch:
-    """Outside its field of view a scanner writes air or less, which is neither lung nor lesion."""
-    count, size, device = len(batch.hu), batch.hu.shape[-1], batch.hu.device
-    radii = random.uniform(*_FIELD_RADIUS_PIXELS, count)
-    distances = radii - random.uniform(0, size / 2, count)
-    angles = random.uniform(0, 2 * np.pi, count)
-    centres = sent(distances[:, None] * np.column_stack([np.cos(angles), np.sin(angles)]), device)
-    radii[random.random(count) >= share] = np.inf
-    from_centre = (_pixel_centres(size, device) * size / 2 - centres[:, None, None]).norm(dim=-1)
-    outside = (from_centre - sent(radii, device).view(-1, 1, 1)).clamp(0, 1)[:, None]
-    known = batch.known.clone()
-    for output in (_LESION, _LUNG):
-        known[:, output].clamp_(min=outside[:, 0])
-    known[:, _CONSOLIDATION] *= 1 - outside[:, 0]
-    return Batch(batch.hu + outside * (_OUTSIDE_HU - batch.hu), batch.targets * (1 - outside), known)
+    return Batch(hu, targets, known)

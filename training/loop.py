@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from COVIDSegLogic.card import OUTPUTS
 from COVIDSegLogic.errors import CancelledError, COVIDSegError
@@ -19,7 +18,6 @@ from COVIDSegLogic.networks.base import Network
 
 from . import processes
 from .augmentation import augmented
-from .batches import drawn_in_turn
 from .checkpoint import Checkpoint, Position
 from .losses import Objective
 from .optimisers import optimisers_for
@@ -82,10 +80,9 @@ class Trainer:
                 checkpoint.save(networks, self._optimisers, position)
 
         share = self._share(position, minutes)
-        batches = drawn_in_turn(self._draw_for_step, position.step, self._device)
         try:
             while share < 1 and not 0 < settings.patience <= position.validations_since_best:
-                recent.append(self._step(*next(batches), position.step, share))
+                recent.append(self._step(position.step, share))
                 now = time.monotonic()
                 position.step += 1
                 position.seconds = now - started
@@ -102,8 +99,6 @@ class Trainer:
         except (CancelledError, KeyboardInterrupt):
             save()
             raise
-        finally:
-            batches.close()
         save()
         self._network.load_state_dict((self._best if position.validation else self._average).state_dict())
         self._network.cpu().eval()
@@ -114,14 +109,11 @@ class Trainer:
             return processes.agreed(position.seconds / (60 * minutes), self._device)
         return position.step / (self._recipe.optimisation.epochs * self.epoch_steps or self._recipe.optimisation.steps)
 
-    def _draw_for_step(self, step: int) -> tuple[Batch, np.random.Generator]:
+    def _step(self, step: int, share: float) -> Tensor:
+        settings = self._recipe.optimisation
         # Seeded by the step, so that a resumed run sees what an unbroken one would.
         random = np.random.default_rng([self._recipe.seed, step, processes.rank()])
-        return self._draw(self._sampler, random), random
-
-    def _step(self, batch: Batch, random: np.random.Generator, step: int, share: float) -> Tensor:
-        settings = self._recipe.optimisation
-        batch = augmented(batch, self._recipe.augmentation, random)
+        batch = augmented(self._draw(self._sampler, random), self._recipe.augmentation, random)
         torch.manual_seed(int(random.integers(2**63)))
         loss: Tensor = self._objective(self._taught(batch))
         self._network.zero_grad()
@@ -169,8 +161,10 @@ class Trainer:
         if position.validations_since_best == 0:
             self._best.load_state_dict(self._average.state_dict())
 
+    @torch.no_grad()
     def _update_average(self, decay: float) -> None:
-        get_ema_multi_avg_fn(decay)(_floats(self._average), _floats(self._network), None)
+        for average, current in zip(_floats(self._average), _floats(self._network), strict=True):
+            average.lerp_(current, 1 - decay)
 
 
 def _floats(network: nn.Module) -> list[Tensor]:

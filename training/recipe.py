@@ -65,8 +65,6 @@ class Augmentation:
     stretch: float = 0.0
     """Height and width zoom apart by up to this share."""
     rotation_degrees: float = 0.0
-    warp_pixels: float = 0.0
-    """Patches are bent smoothly, by up to about this much."""
     thickest_slice_mm: float = 0.0
     """Thin slices are sometimes averaged, up to this thickness."""
     sharpness: float = 0.0
@@ -81,8 +79,6 @@ class Augmentation:
     """The share of patches whose lungs also get another patch's lesions."""
     haze_hu: float = 0.0
     """Lungs are sometimes made denser by up to this, smoothly, as by gravity or a shallow breath."""
-    round_field: float = 0.0
-    """The share of patches that the rim of a round field of view cuts through."""
 
 
 @dataclass(frozen=True)

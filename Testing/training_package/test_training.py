@@ -1,11 +1,9 @@
-import contextlib
 import copy
 import dataclasses
 import json
 import shutil
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -25,7 +23,6 @@ from COVIDSegLogic.networks.architectures import build_network
 from COVIDSegLogic.progress import silent
 from training import loop, train
 from training.augmentation import augmented
-from training.batches import drawn_in_turn
 from training.checkpoint import Checkpoint
 from training.collection import collect, load_case
 from training.cross_validation import fold_models, left_out
@@ -165,44 +162,12 @@ def test_transplanted_lesions_are_labelled_and_stay_in_the_lungs(phantom, random
     assert added[before.targets[:, 1] == 0].max() == 0
 
 
-def marked_patches():
-    """Soft tissue with a square of lung that is all lesion."""
-    targets = torch.zeros(8, 3, 96, 96)
-    targets[:, :2, 16:80, 16:80] = 1
-    return Batch(-500 * targets[:, :1].clone(), targets, torch.ones_like(targets))
-
-
-def test_a_warp_moves_the_labels_with_the_image(random):
-    before = marked_patches()
-    after = augmented(marked_patches(), Augmentation(warp_pixels=7), random)
-    assert dice(after.targets[:, 0].numpy() > 0.5, before.targets[:, 0].numpy() > 0.5) < 0.98
-    assert dice(after.targets[:, 0].numpy() > 0.5, after.hu[:, 0].numpy() < -250) > 0.995
-
-
-def test_outside_a_round_field_there_is_air_and_neither_lung_nor_lesion(random):
-    before = marked_patches()
-    after = augmented(marked_patches(), Augmentation(round_field=1), random)
-    outside, inside = after.hu[:, 0] == -1024, after.hu[:, 0] == before.hu[:, 0]
-    assert 0.1 < outside.float().mean() < 0.5
-    assert not after.targets.movedim(1, -1)[outside].any()
-    assert after.known[:, :2].movedim(1, -1)[outside].all()
-    assert torch.equal(after.targets.movedim(1, -1)[inside], before.targets.movedim(1, -1)[inside])
-
-
-def test_batches_drawn_ahead_for_cuda_come_in_the_order_of_their_steps():
-    def draw(step):
-        time.sleep(0.01 * (step % 3))
-        return step
-
-    with contextlib.closing(drawn_in_turn(draw, 5, torch.device("cuda"))) as batches:
-        assert [next(batches) for _ in range(10)] == list(range(5, 15))
-
-
 def test_training_in_float32_does_without_autocast_which_torch_2_4_refuses_on_mps(monkeypatch):
     monkeypatch.setattr("training.losses.fast_precision", lambda device, training: torch.float32)
     monkeypatch.delattr(torch, "autocast")
     objective = Objective(build_network("unet", 1, 3), load_recipe("standard"), torch.device("cpu"))
-    assert objective(marked_patches()).isfinite()
+    ones = torch.ones(2, 3, 32, 32)
+    assert objective(Batch(-500 * ones[:, :1], ones, ones)).isfinite()
 
 
 def test_no_lungs_are_borrowed_from_a_model_that_saw_the_scored_scan(real, tmp_path, monkeypatch):
