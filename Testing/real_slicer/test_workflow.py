@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -56,7 +57,9 @@ def test_a_readers_day(phantom, tmp_path):
     # --testing keeps the user's settings out of it, and answers each question with OK.
     options = ["--testing", "--no-splash", "--additional-module-paths", ROOT / "COVIDSegExtension"]
     script = ["--python-script", Path(__file__).with_name("workflow.py"), tmp_path]
-    done = subprocess.run([SLICER, *options, *script], capture_output=True, text=True, timeout=3600, check=False)
+    # With no settings, Slicer puts its DICOM database in the current folder.
+    command = [Path(shutil.which(SLICER) or SLICER).absolute(), *options, *script]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=3600, check=False)
     log = done.stdout + done.stderr
     assert (tmp_path / "seen.json").exists(), log
     seen = json.loads((tmp_path / "seen.json").read_text())
