@@ -65,7 +65,7 @@ class COVIDSegTest(ScriptedLoadableModuleTest):
 
     def test_finds_the_lesions_of_a_synthetic_chest(self) -> None:
         from COVIDSegLib.panel.requirements import ensure_requirements
-        from COVIDSegLib.scene.self_test import segment_phantom
+        from COVIDSegLib.session.self_test import segment_phantom
 
         ensure_requirements()
         scores = segment_phantom()

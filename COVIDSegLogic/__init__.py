@@ -22,17 +22,17 @@ _HOMES = {
         "segment",
         "train",
     ),
-    "catalog": ("export_model", "import_model"),
-    "errors": ("COVIDSegError",),
-    "volume": ("Grid", "Volume"),
+    "model.catalogue": ("export_model", "import_model"),
+    "support.errors": ("COVIDSegError",),
+    "imaging.volume": ("Grid", "Volume"),
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 
 if TYPE_CHECKING:
     from .api import *  # noqa: F403
-    from .catalog import *  # noqa: F403
-    from .errors import *  # noqa: F403
-    from .volume import *  # noqa: F403
+    from .imaging.volume import *  # noqa: F403
+    from .model.catalogue import *  # noqa: F403
+    from .support.errors import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Any:

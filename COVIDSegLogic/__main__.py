@@ -1,5 +1,5 @@
 """Run the command line as `python -m COVIDSegLogic`."""
 
-from .cli import main
+from .cli.commands import main
 
 main()

@@ -8,21 +8,21 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from .card import Card, read_card
-from .catalog import DEFAULT_MODEL, find_model, model_folders
 from .editing.review import Review
-from .errors import COVIDSegError
-from .io.atomic import replacing_files, write_json
+from .findings.measurements import Figures, measure_labels
+from .imaging.volume import Volume
 from .io.label_files import read_labels
 from .io.layout import MEASUREMENTS_FILE
 from .io.results import check_replaceable
 from .io.scan import Scan, read_scan
-from .locations import TRAINING_PACKAGE
-from .measurements import Figures, measure_labels
-from .outputs.export import Formats, write_outputs
-from .progress import Progress, portion, silent
-from .segmenting import Result, segment_scan, segmenter_for
-from .volume import Volume
+from .model.card import Card, read_card
+from .model.catalogue import DEFAULT_MODEL, find_model, model_folders
+from .reports.outputs import Formats, write_outputs
+from .support.atomic import replacing_files, write_json
+from .support.errors import COVIDSegError
+from .support.locations import TRAINING_PACKAGE
+from .support.progress import Progress, portion, silent
+from .workflows.segmenting import Result, segment_scan, segmenter_for
 
 
 def _as_scan(scan: str | Path | Volume, series: str | None) -> Scan:
@@ -119,7 +119,7 @@ def batch(
     **formats: bool,
 ) -> list[dict[str, Any]]:
     """Segment every scan in a folder, and return the rows of cohort.csv."""
-    from .cohorts import Settings, run_batch
+    from .workflows.cohorts import Settings, run_batch
 
     return run_batch(
         Path(folder), Path(output), Settings(find_model(model), device, Formats(**formats)), scheduler, progress
@@ -129,8 +129,8 @@ def batch(
 def demo(output: str | Path, *, device: str = "auto", progress: Progress = silent) -> Result:
     """Segment a synthetic chest, and write it, the results and a picture to `output`."""
     from .io.nrrd import write_nrrd
-    from .phantom import chest_phantom
-    from .pictures import write_overview
+    from .masks.phantom_labels import chest_phantom
+    from .reports.pictures import write_overview
 
     folder = Path(output)
     check_replaceable(folder)
@@ -148,7 +148,7 @@ def models() -> dict[str, Card]:
 
 
 def architectures() -> dict[str, int]:
-    from .networks.architectures import parameter_counts
+    from .model.networks.architectures import parameter_counts
 
     return parameter_counts()
 
@@ -167,11 +167,11 @@ def experiment(name_or_file: str | Path, dataset: str | Path, output: str | Path
 def import_dataset(source: str | Path, output: str | Path, *, progress: Progress = silent) -> int:
     """Turn nnU-Net's layout, or one that a TOML file describes, into a data set. Returns its number of cases."""
     return int(
-        importlib.import_module(f"{TRAINING_PACKAGE}.layouts").import_dataset(Path(source), Path(output), progress)
+        importlib.import_module(f"{TRAINING_PACKAGE}.data.layouts").import_dataset(Path(source), Path(output), progress)
     )
 
 
 def evaluate(prediction: str | Path, truth: str | Path, *, answers: Mapping[str, str] | None = None) -> dict[str, Any]:
     """Score the lesions of one label file against another's, or of each case in two folders."""
-    module = importlib.import_module(f"{TRAINING_PACKAGE}.evaluation")
+    module = importlib.import_module(f"{TRAINING_PACKAGE}.scores.evaluation")
     return dict(module.evaluate(Path(prediction), Path(truth), answers))

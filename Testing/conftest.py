@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, settings
 from COVIDSegLogic.io.nrrd import write_nrrd
 from COVIDSegLogic.io.scan import read_scan
 from COVIDSegLogic.io.seg_nrrd import write_seg_nrrd
-from COVIDSegLogic.phantom import chest_phantom
+from COVIDSegLogic.masks.phantom_labels import chest_phantom
 
 from . import real_data
 
@@ -138,8 +138,8 @@ def one_class_model(home):
     import hashlib
 
     from COVIDSegLogic.inference.model import Model
-    from COVIDSegLogic.io.atomic import write_json
-    from training.checkpoint import to_safetensors
+    from COVIDSegLogic.support.atomic import write_json
+    from training.fit.checkpoint import to_safetensors
 
     model = Model.load("default")
     weights = to_safetensors(

@@ -6,16 +6,16 @@ import pytest
 import torch
 
 import COVIDSegLogic as engine
-from COVIDSegLogic.errors import CancelledError
 from COVIDSegLogic.inference.devices import choose_device
 from COVIDSegLogic.inference.pipeline import Segmenter
-from COVIDSegLogic.metrics import dice
-from COVIDSegLogic.networks import ARCHITECTURE_NAMES
-from COVIDSegLogic.progress import silent
-from training.collection import collect
-from training.dataset import find_cases
-from training.fitting import Fitting
-from training.recipe import load_recipe
+from COVIDSegLogic.masks.metrics import dice
+from COVIDSegLogic.model.networks import ARCHITECTURE_NAMES
+from COVIDSegLogic.support.errors import CancelledError
+from COVIDSegLogic.support.progress import silent
+from training.data.collection import collect
+from training.data.dataset import find_cases
+from training.fit.fitting import Fitting
+from training.recipes.recipe import load_recipe
 
 GPU = choose_device("auto")[0].type
 pytestmark = pytest.mark.skipif(GPU == "cpu", reason="no GPU")
@@ -64,7 +64,7 @@ def test_every_architecture_trains_and_segments(members, phantom, tmp_path, arch
 
 @pytest.mark.parametrize(("first", "then"), [(GPU, GPU), (GPU, "cpu"), ("cpu", GPU)])
 def test_a_stopped_training_goes_on_on_either_device(members, tmp_path, monkeypatch, first, then):
-    monkeypatch.setattr("training.loop._REPORT_SECONDS", 0)
+    monkeypatch.setattr("training.fit.loop._REPORT_SECONDS", 0)
     fitting, steps = Fitting(short_recipe(6, 64), members), []
 
     def report(share, position):

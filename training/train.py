@@ -10,24 +10,24 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from COVIDSegLogic.card import CARD_FILE, Card, read_card
-from COVIDSegLogic.catalog import DEFAULT_MODEL, find_model
-from COVIDSegLogic.errors import COVIDSegError, NoLungsError
 from COVIDSegLogic.inference.model import Model
 from COVIDSegLogic.inference.pipeline import Segmenter
-from COVIDSegLogic.io.atomic import check_free
 from COVIDSegLogic.io.label_files import Answers
-from COVIDSegLogic.labels import Labels
-from COVIDSegLogic.progress import Progress, portion, silent
+from COVIDSegLogic.masks.labels import Labels
+from COVIDSegLogic.model.card import CARD_FILE, Card, read_card
+from COVIDSegLogic.model.catalogue import DEFAULT_MODEL, find_model
+from COVIDSegLogic.support.atomic import check_free
+from COVIDSegLogic.support.errors import COVIDSegError, NoLungsError
+from COVIDSegLogic.support.progress import Progress, portion, silent
 
-from . import processes
-from .checkpoint import Position
-from .collection import Member, collect, load_case
-from .dataset import find_cases
-from .fitting import Fitting, new_network, save_model
-from .recipe import Recipe, load_recipe
-from .scoring import Scores, score_labels, summary, verdict
-from .splits import patients_to_test
+from .data.collection import Member, collect, load_case
+from .data.dataset import find_cases
+from .data.splits import patients_to_test
+from .fit import processes
+from .fit.checkpoint import Position
+from .fit.fitting import Fitting, new_network, save_model
+from .recipes.recipe import Recipe, load_recipe
+from .scores.scoring import Scores, score_labels, summary, verdict
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 if importlib.util.find_spec("COVIDSegLogic") is None:
     sys.path.append(str(Path(__file__).resolve().parents[2]))
 
-from COVIDSegLogic.locations import RESOURCES
+from COVIDSegLogic.support.locations import RESOURCES
 
 __all__ = ["RESOURCES", "measure_segmentation", "segment_volume"]
 
@@ -18,8 +18,8 @@ def segment_volume(
     volume_node: Any, segmentation_node: Any = None, model: str = "default", device: str = "auto"
 ) -> Any:
     """Segment a chest CT and return the segmentation node. Given an existing node, keep the edits in it."""
-    from .scene.segmenting import segmenting_job
-    from .scene.worker import shared_worker
+    from .session.segmenting import segmenting_job
+    from .session.worker import shared_worker
 
     worker = shared_worker()
     case, _ = worker.wait(worker.submit(segmenting_job(volume_node, segmentation_node, model, device)))

@@ -3,10 +3,11 @@
 import numpy as np
 from scipy import ndimage
 
-from ..draft import probability_of
-from ..hounsfield import AIR_HU
-from ..interpolation import resized
-from ..volume import Array, Volume, Voxel, box_at, box_shape, grown
+from ..imaging.boxes import Array, Voxel, box_at, box_shape, grown
+from ..imaging.hounsfield import AIR_HU
+from ..imaging.interpolation import resized
+from ..imaging.volume import Volume
+from ..masks.draft import probability_of
 from .revision import Revision
 
 REACH_MM = 48

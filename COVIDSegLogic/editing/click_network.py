@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..locations import RESOURCES
-from ..volume import Array
+from ..imaging.boxes import Array
+from ..support.locations import RESOURCES
 
 SHIPPED = RESOURCES / "Clicks" / "weights.safetensors"
 

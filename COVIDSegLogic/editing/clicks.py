@@ -3,12 +3,13 @@
 import numpy as np
 from scipy import ndimage
 
-from ..draft import pattern_of, probability_of
-from ..errors import COVIDSegError
-from ..interpolation import resized
-from ..orientation import Orientation
-from ..segments import CONSOLIDATION, GROUND_GLASS, LESION
-from ..volume import Array, Box, Volume, Voxel, absolute, bounding_box, box_at, box_shape, grown, overlap, relative
+from ..imaging.boxes import Array, Box, Voxel, absolute, bounding_box, box_at, box_shape, grown, overlap, relative
+from ..imaging.interpolation import resized
+from ..imaging.orientation import Orientation
+from ..imaging.volume import Volume
+from ..masks.draft import pattern_of, probability_of
+from ..masks.kinds import CONSOLIDATION, GROUND_GLASS, LESION
+from ..support.errors import COVIDSegError
 from .click_features import Neighbourhood, connected_to
 from .click_network import ClickNetwork, load_click_network
 from .pins import Pins, flat_indices

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..draft import probability_of
-from ..volume import Voxel
+from ..imaging.boxes import Voxel
+from ..masks.draft import probability_of
 from .revision import Revision
 
 _STEP_MM = 2.5

@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .. import runs
-from ..volume import Array, Box, box_shape
+from ..imaging.boxes import Array, Box, box_shape
+from ..masks import runs
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,12 +8,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from .. import runs
-from ..errors import COVIDSegError
 from ..io.layout import REVIEW_FILE
-from ..labels import Labels
-from ..metrics import dice
-from ..records import check_version, from_record, read_json
+from ..masks import runs
+from ..masks.labels import Labels
+from ..masks.metrics import dice
+from ..support.errors import COVIDSegError
+from ..support.records import check_version, from_record, read_json
 
 REVIEW_VERSION = 1
 STATES = DRAFT, REFINED, CHECKED, APPROVED = ("draft", "refined", "checked", "approved")

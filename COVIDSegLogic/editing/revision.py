@@ -9,11 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ..adjoining import adjoining_lungs
-from ..draft import DEFAULT_THRESHOLD, Draft
-from ..labels import Labels
-from ..records import check_version
-from ..segments import KINDS, LAYERS
+from ..masks.adjoining import adjoining_lungs
+from ..masks.draft import DEFAULT_THRESHOLD, Draft
+from ..masks.kinds import KINDS, LAYERS
+from ..masks.labels import Labels
+from ..support.records import check_version
 from .pins import Pins
 
 EDITS_TAG = "COVIDSeg.Edits"

@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..editing.pseudonyms import key_name, pseudonym
-from ..io.atomic import write_json
+from ..imaging.orientation import upright
 from ..io.layout import ACQUISITION_FILE
 from ..io.scan import Scan
-from ..orientation import upright
-from ..records import from_record, read_json
+from ..support.atomic import write_json
+from ..support.pseudonyms import key_name, pseudonym
+from ..support.records import from_record, read_json
 
 ACQUISITION_VERSION = 1
 

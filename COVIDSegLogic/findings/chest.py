@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from ..adjoining import adjoining_lungs
-from ..labels import UNLABELLED, Labels
-from ..orientation import Orientation
-from ..volume import Array, Volume, bounding_box, whole
+from ..imaging.boxes import Array, bounding_box, whole
+from ..imaging.orientation import Orientation
+from ..imaging.volume import Volume
+from ..masks.adjoining import adjoining_lungs
+from ..masks.labels import UNLABELLED, Labels
 
 
 class Chest:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from ..labels import Labels
-from ..volume import Array, Volume
+from ..imaging.boxes import Array
+from ..imaging.volume import Volume
+from ..masks.labels import Labels
 from .chest import Chest
 from .lesions import list_lesions
 from .lobes import LOBES, lobe_of_each_voxel, lobe_points

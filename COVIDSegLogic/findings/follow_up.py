@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..errors import COVIDSegError
 from ..io.layout import MEASUREMENTS_FILE, SEGMENTATION_FILE
-from ..measurements import FIGURE_NAMES, Figures, measure_labels
+from ..support.errors import COVIDSegError
 from .acquisition import Acquisition
+from .measurements import FIGURE_NAMES, Figures, measure_labels
 
 CHANGE_COLUMNS = ("", "Before", "After", "Change")
 _SAME_THICKNESS = 0.1

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from ..segments import LEFT_LUNG, RIGHT_LUNG
-from ..volume import Array
+from ..imaging.boxes import Array
+from ..masks.kinds import LEFT_LUNG, RIGHT_LUNG
 from .chest import Chest
 
 _SIDES = {LEFT_LUNG.value: "left", RIGHT_LUNG.value: "right"}

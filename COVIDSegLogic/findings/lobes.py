@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from ..errors import COVIDSegError
-from ..regrid import placed
-from ..volume import Array, Grid, Volume, moved, whole
+from ..imaging.boxes import Array, moved, whole
+from ..imaging.regrid import placed
+from ..imaging.volume import Grid, Volume
+from ..support.errors import COVIDSegError
 from .chest import Chest
 
 LOBES = ("left upper", "left lower", "right upper", "right middle", "right lower")

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import spatial
 
-from ..volume import Array
+from ..imaging.boxes import Array
 from .chest import Chest
 
 PERIPHERY_MM = 20

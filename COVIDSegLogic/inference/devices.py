@@ -5,7 +5,7 @@ import os
 import torch
 from numpy.typing import ArrayLike
 
-from ..errors import COVIDSegError
+from ..support.errors import COVIDSegError
 
 CPU = torch.device("cpu")
 

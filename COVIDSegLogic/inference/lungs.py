@@ -5,8 +5,8 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from ..errors import NoLungsError
-from ..volume import Array
+from ..imaging.boxes import Array
+from ..support.errors import NoLungsError
 
 BODY_ABOVE_HU = -400
 _THINNEST_BODY_MM = 8

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from ..card import Card, read_card
-from ..catalog import find_model, read_weights
-from ..errors import COVIDSegError
-from ..networks.architectures import build_network
-from ..networks.base import Network
+from ..model.card import Card, read_card
+from ..model.catalogue import find_model, read_weights
+from ..model.networks.architectures import build_network
+from ..model.networks.base import Network
+from ..support.errors import COVIDSegError
 from .preprocessing import normalised
 
 

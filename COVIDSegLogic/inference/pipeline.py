@@ -7,14 +7,14 @@ from pathlib import Path
 
 import torch
 
-from ..card import read_card
-from ..catalog import DEFAULT_MODEL, find_model
-from ..draft import Draft
-from ..errors import NotANumberError, one_line
-from ..hounsfield import check_ct
-from ..labels import Labels
-from ..progress import Progress, silent
-from ..volume import Volume
+from ..imaging.hounsfield import check_ct
+from ..imaging.volume import Volume
+from ..masks.draft import Draft
+from ..masks.labels import Labels
+from ..model.card import read_card
+from ..model.catalogue import DEFAULT_MODEL, find_model
+from ..support.errors import NotANumberError, one_line
+from ..support.progress import Progress, silent
 from .devices import CPU, choose_device, fast_precision
 from .model import Model
 from .run import Run

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..card import Postprocessing
-from ..interpolation import axis_weights
-from ..volume import Array
+from ..imaging.boxes import Array
+from ..imaging.interpolation import axis_weights
+from ..model.card import Postprocessing
 from .resampling import resampled_slabs
 
 _CELL_MM = 5

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..card import Preprocessing
-from ..interpolation import axis_weights
-from ..volume import Array, Box, Volume
+from ..imaging.boxes import Array, Box
+from ..imaging.interpolation import axis_weights
+from ..imaging.volume import Volume
+from ..model.card import Preprocessing
 from .resampling import resample
 from .sharpness import softened, softening_for
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..volume import Array
+from ..imaging.boxes import Array
 
 _BLOCK = {"cpu": 64, "cuda": 4096, "mps": 4096}
 _SLAB_PIXELS = {"cpu": 2**21, "cuda": 2**24, "mps": 2**23}

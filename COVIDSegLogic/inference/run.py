@@ -10,14 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..draft import PATTERN_SHIFT, PROBABILITY_SHIFT, Draft
-from ..errors import NotANumberError
-from ..interpolation import axis_weights
-from ..labels import Source
-from ..orientation import upright
-from ..progress import Progress, portion
-from ..segments import CONSOLIDATION, GROUND_GLASS, LEFT_LUNG, LESION, LUNGS, RIGHT_LUNG
-from ..volume import Array, Box, Volume, bounding_box, box_shape, grown, whole
+from ..imaging.boxes import Array, Box, bounding_box, box_shape, grown, whole
+from ..imaging.interpolation import axis_weights
+from ..imaging.orientation import upright
+from ..imaging.volume import Volume
+from ..masks.draft import PATTERN_SHIFT, PROBABILITY_SHIFT, Draft
+from ..masks.kinds import CONSOLIDATION, GROUND_GLASS, LEFT_LUNG, LESION, LUNGS, RIGHT_LUNG
+from ..masks.labels import Source
+from ..support.errors import NotANumberError
+from ..support.progress import Progress, portion
 from .devices import sent
 from .lungs import BODY_ABOVE_HU, left_side, without_strays
 from .model import Model

@@ -4,7 +4,7 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from ..volume import Array
+from ..imaging.boxes import Array
 
 _SOFTENINGS = (0.25, 0.16, 0.08, 0.0, -0.08)
 _LUNG_HU = (-950, -500)

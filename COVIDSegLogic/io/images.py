@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from ..errors import COVIDSegError, one_line
-from ..volume import Volume
+from ..imaging.volume import Volume
+from ..support.errors import COVIDSegError, one_line
 
 _NIFTI = (".nii", ".nii.gz")
 _NRRD = (".nrrd", ".nhdr")

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import COVIDSegError
-from ..labels import UNLABELLED, Labels, Source
-from ..regrid import placed
-from ..segments import (
+from ..imaging.boxes import Array
+from ..imaging.regrid import placed
+from ..imaging.volume import Grid, Volume
+from ..masks.kinds import (
     CONSOLIDATION,
     GROUND_GLASS,
     IGNORE,
@@ -22,7 +22,8 @@ from ..segments import (
     UnknownSegmentError,
     kind_of,
 )
-from ..volume import Array, Grid, Volume
+from ..masks.labels import UNLABELLED, Labels, Source
+from ..support.errors import COVIDSegError
 from .images import image_files, image_stem, read_layers
 from .seg_nrrd import SegmentEntry, segment_entries
 

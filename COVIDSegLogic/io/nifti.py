@@ -7,8 +7,8 @@ import nibabel
 import numpy as np
 from isal import igzip
 
-from ..errors import COVIDSegError
-from ..volume import LPS_TO_RAS, Grid, Volume, check_size
+from ..imaging.volume import LPS_TO_RAS, Grid, Volume, check_size
+from ..support.errors import COVIDSegError
 
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 _SLAB = 8

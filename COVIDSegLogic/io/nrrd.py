@@ -9,8 +9,9 @@ import nrrd
 import numpy as np
 from isal import igzip
 
-from ..errors import COVIDSegError
-from ..volume import Array, Grid, Volume, check_size
+from ..imaging.boxes import Array
+from ..imaging.volume import Grid, Volume, check_size
+from ..support.errors import COVIDSegError
 
 _TO_LPS = {
     "left-posterior-superior": (1, 1, 1),

@@ -3,13 +3,13 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ..draft import Draft
-from ..errors import COVIDSegError
-from ..labels import Labels, Source
-from ..measurements import Figures, measure_labels
-from ..segments import KINDS
-from ..volume import Grid
-from .atomic import write_json
+from ..findings.measurements import Figures, measure_labels
+from ..imaging.volume import Grid
+from ..masks.draft import Draft
+from ..masks.kinds import KINDS
+from ..masks.labels import Labels, Source
+from ..support.atomic import write_json
+from ..support.errors import COVIDSegError
 from .images import read_layers
 from .label_files import labels_from_layers
 from .layout import DRAFT_FILE, MEASUREMENTS_FILE, REVIEW_FILE, SEGMENTATION_FILE

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import COVIDSegError
-from ..volume import Volume
+from ..imaging.volume import Volume
+from ..support.errors import COVIDSegError
 from .images import image_files, image_stem, read_image
 
 if TYPE_CHECKING:
-    from .dicom_series import Series
+    from .dicom.series import Series
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,6 @@ def read_scan(path: str | Path, series: str | None = None) -> Scan:
         path = image_files(path).get("ct", path)
     if path.is_file() and image_stem(path):
         return Scan(read_image(path))
-    from .dicom import read_dicom
+    from .dicom.reading import read_dicom
 
     return read_dicom(path, series)

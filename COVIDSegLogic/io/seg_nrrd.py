@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..labels import Labels
-from ..segments import KIND_TAG, LAYERS, SOURCE_TAG, Kind
+from ..masks.kinds import KIND_TAG, LAYERS, SOURCE_TAG, Kind
+from ..masks.labels import Labels
 from .nrrd import write_nrrd
 
 

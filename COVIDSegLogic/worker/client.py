@@ -15,8 +15,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..errors import CancelledError, COVIDSegError, one_line
-from ..locations import PACKAGE
+from ..support.errors import CancelledError, COVIDSegError, one_line
+from ..support.locations import PACKAGE
 from . import messages
 
 _START = (

@@ -7,23 +7,23 @@ from typing import Any
 
 from .. import api
 from ..editing.review import Review
-from ..errors import COVIDSegError
 from ..findings.acquisition import Acquisition
 from ..findings.details import Details, find_details
 from ..findings.follow_up import compare_examinations, read_examination
-from ..io.atomic import new_folder, write_json
-from ..io.cases import export_case
-from ..io.dicom import read_dicom_files
+from ..findings.measurements import Figures
+from ..imaging.volume import Volume
+from ..io.dicom.reading import read_dicom_files
 from ..io.layout import DRAFT_FILE, MEASUREMENTS_FILE, REVIEW_FILE, SEGMENTATION_FILE
 from ..io.results import read_draft
 from ..io.scan import Scan, read_scan
 from ..io.seg_nrrd import write_seg_nrrd
-from ..labels import Labels
-from ..measurements import Figures
-from ..outputs.export import Formats, write_outputs
-from ..progress import portion
-from ..segmenting import segment_scan, segmenter_for
-from ..volume import Volume
+from ..io.training_cases import export_case
+from ..masks.labels import Labels
+from ..reports.outputs import Formats, write_outputs
+from ..support.atomic import new_folder, write_json
+from ..support.errors import COVIDSegError
+from ..support.progress import portion
+from ..workflows.segmenting import segment_scan, segmenter_for
 
 type Report = Callable[..., None]
 """A `Progress` that passes its keyword arguments on to the client."""

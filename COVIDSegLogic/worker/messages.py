@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..draft import Draft
-from ..labels import Labels, Source
-from ..segments import KINDS, Kind
-from ..volume import Grid, Volume
+from ..imaging.volume import Grid, Volume
+from ..masks.draft import Draft
+from ..masks.kinds import KINDS, Kind
+from ..masks.labels import Labels, Source
 
 _TYPE = "$type"
 _DATACLASSES: dict[str, Any] = {kind.__name__: kind for kind in (Draft, Grid, Labels, Source, Volume)}

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ..errors import CancelledError, COVIDSegError, one_line
+from ..support.errors import CancelledError, COVIDSegError, one_line
 from . import messages
 
 

@@ -10,16 +10,17 @@ import numpy as np
 from scipy import ndimage
 
 import COVIDSegLogic as engine
-from COVIDSegLogic.card import CARD_FILE, read_card
-from COVIDSegLogic.draft import probability_of
 from COVIDSegLogic.editing.doubt import doubtful_regions
 from COVIDSegLogic.editing.revision import Revision
-from COVIDSegLogic.io.atomic import write_json
-from COVIDSegLogic.segments import CONSOLIDATION, GROUND_GLASS
-from COVIDSegLogic.volume import Volume, box_at, grown
-from training.cross_validation import left_out
-from training.dataset import find_cases
-from training.scoring import score_labels, summary
+from COVIDSegLogic.imaging.boxes import box_at, grown
+from COVIDSegLogic.imaging.volume import Volume
+from COVIDSegLogic.masks.draft import probability_of
+from COVIDSegLogic.masks.kinds import CONSOLIDATION, GROUND_GLASS
+from COVIDSegLogic.model.card import CARD_FILE, read_card
+from COVIDSegLogic.support.atomic import write_json
+from training.data.dataset import find_cases
+from training.scores.cross_validation import left_out
+from training.scores.scoring import score_labels, summary
 
 from .folds import FOLDS, SHORTER, data_and_models, source_of
 

@@ -6,13 +6,13 @@ import itertools
 import numpy as np
 from scipy import ndimage
 
-from COVIDSegLogic.draft import probability_of
 from COVIDSegLogic.editing.revision import Revision
-from COVIDSegLogic.metrics import dice
-from COVIDSegLogic.volume import moved, whole
-from training.cross_validation import left_out
-from training.dataset import find_cases
-from training.simulated_reader import corrections
+from COVIDSegLogic.imaging.boxes import moved, whole
+from COVIDSegLogic.masks.draft import probability_of
+from COVIDSegLogic.masks.metrics import dice
+from training.clicks.simulated_reader import corrections
+from training.data.dataset import find_cases
+from training.scores.cross_validation import left_out
 
 from ..real_data import LEFT_OUT
 from .folds import data_and_models

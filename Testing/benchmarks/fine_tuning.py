@@ -11,13 +11,13 @@ import numpy as np
 from scipy import ndimage
 
 import COVIDSegLogic as engine
-from COVIDSegLogic.hounsfield import fingerprint
-from COVIDSegLogic.io.cases import export_case
-from COVIDSegLogic.labels import Labels
-from COVIDSegLogic.metrics import dice
-from COVIDSegLogic.segments import LESION
-from training.collection import load_case
-from training.dataset import find_cases
+from COVIDSegLogic.imaging.hounsfield import fingerprint
+from COVIDSegLogic.io.training_cases import export_case
+from COVIDSegLogic.masks.kinds import LESION
+from COVIDSegLogic.masks.labels import Labels
+from COVIDSegLogic.masks.metrics import dice
+from training.data.collection import load_case
+from training.data.dataset import find_cases
 
 from ..real_data import LEFT_OUT, STORED_MODEL, unpack
 

@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from training.cross_validation import fold_models
-from training.recipe import load_recipe
+from training.recipes.recipe import load_recipe
+from training.scores.cross_validation import fold_models
 
 from ..real_data import unpack
 

@@ -6,9 +6,9 @@ import time
 import numpy as np
 import torch
 
+from COVIDSegLogic.imaging.volume import LPS_TO_RAS, Grid, Volume
 from COVIDSegLogic.inference.pipeline import Segmenter
-from COVIDSegLogic.phantom import chest_phantom
-from COVIDSegLogic.volume import LPS_TO_RAS, Grid, Volume
+from COVIDSegLogic.masks.phantom_labels import chest_phantom
 
 from . import monai_baseline, plain_attention_unet
 from .timing import median_seconds

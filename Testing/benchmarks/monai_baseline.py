@@ -4,7 +4,7 @@ import sys
 
 import torch
 
-from COVIDSegLogic.networks.imported import import_beside_torch
+from COVIDSegLogic.model.networks.imported import import_beside_torch
 
 monai = import_beside_torch("monai")
 transforms = monai.transforms

@@ -10,11 +10,11 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from COVIDSegLogic.inference.devices import choose_device, fast_precision
 from COVIDSegLogic.inference.model import Model
-from COVIDSegLogic.phantom import chest_phantom
-from training.checkpoint import Checkpoint
-from training.loop import Trainer
-from training.preparation import prepare
-from training.recipe import load_recipe
+from COVIDSegLogic.masks.phantom_labels import chest_phantom
+from training.data.preparation import prepare
+from training.fit.checkpoint import Checkpoint
+from training.fit.loop import Trainer
+from training.recipes.recipe import load_recipe
 
 from .timing import median_seconds
 

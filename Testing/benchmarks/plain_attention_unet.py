@@ -6,7 +6,7 @@ import nibabel
 import numpy as np
 import torch
 
-from COVIDSegLogic.networks.architectures import build_network
+from COVIDSegLogic.model.networks.architectures import build_network
 
 network = build_network("attention-unet").eval()
 

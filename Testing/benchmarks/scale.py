@@ -5,10 +5,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from COVIDSegLogic.imaging.volume import Grid, Volume
 from COVIDSegLogic.io.nifti import write_nifti
 from COVIDSegLogic.io.nrrd import write_nrrd
 from COVIDSegLogic.io.scan import read_scan
-from COVIDSegLogic.volume import Grid, Volume
 
 from ..real_data import unpack
 from .timing import COVIDSEG, whole_process

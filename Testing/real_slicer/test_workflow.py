@@ -12,9 +12,9 @@ import psutil
 import pytest
 
 import COVIDSegLogic as engine
+from COVIDSegLogic.imaging.volume import Grid
 from COVIDSegLogic.io.nifti import write_nifti
 from COVIDSegLogic.io.nrrd import write_nrrd
-from COVIDSegLogic.volume import Grid
 
 from ..dicom_variants import save, series_of
 from ..real_data import ROOT

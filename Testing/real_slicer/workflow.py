@@ -137,7 +137,7 @@ def reload_and_run_the_self_test(reader):
 
 
 def quit_during_a_run(reader):
-    from COVIDSegLib.scene.worker import shared_worker
+    from COVIDSegLib.session.worker import shared_worker
 
     reader.ui.minutesBox.value, reader.ui.modelNameEdit.text = 10, "unfinished"
     reader.press("retrainButton", wait=False)

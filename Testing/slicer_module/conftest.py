@@ -3,7 +3,7 @@ import sys
 import pytest
 import vtk
 
-from COVIDSegLib.scene.worker import shared_worker
+from COVIDSegLib.session.worker import shared_worker
 
 from ..desktop.application import Desk, start_application
 from ..desktop.scene import load_volume, start_scene

@@ -13,7 +13,7 @@ from COVIDSegLogic.io.label_files import read_labels
 
 from ..desktop.scene import lesion_voxels, load_volume, voxels
 from ..desktop.widgets import brush
-from ..engine.test_outputs import assert_dcmqi_reads, pdf_text
+from ..engine.reports.test_outputs import assert_dcmqi_reads, pdf_text
 
 STROKE = np.s_[15:16, 250:262, 150:162]
 

@@ -145,7 +145,7 @@ def test_where_pytorchs_server_is_blocked_torch_comes_from_pips_own_index(
 
 
 def test_on_macos_another_python_is_asked_to_run_natively(desk, chest, tmp_path, monkeypatch):
-    from COVIDSegLib.scene import worker
+    from COVIDSegLib.session import worker
 
     (arch := tmp_path / "arch").write_text(f'#!/bin/sh\necho "$1 $2" > "{tmp_path}/asked"\nshift 2\nexec "$@"\n')
     (python := tmp_path / "python").write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
@@ -183,7 +183,7 @@ def test_slicer_under_rosetta_is_sent_to_another_python(torch_version, asked, de
 @pytest.mark.parametrize("error", ["ImportError('libcudnn.so.9')", "OSError(126, 'Error loading fbgemm.dll')"])
 def test_a_broken_torch_is_named_and_the_next_run_works_once_it_is_mended(scene, chest, tmp_path, monkeypatch, error):
     import COVIDSegLib
-    from COVIDSegLogic.errors import COVIDSegError
+    from COVIDSegLogic.support.errors import COVIDSegError
 
     (tmp_path / "torch.py").write_text(f"raise {error}")
     with monkeypatch.context() as broken:

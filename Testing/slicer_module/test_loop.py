@@ -3,9 +3,9 @@ import json
 import numpy as np
 import slicer
 
-from COVIDSegLogic.catalog import model_folders
 from COVIDSegLogic.io.label_files import read_labels
 from COVIDSegLogic.io.scan import read_scan
+from COVIDSegLogic.model.catalogue import model_folders
 
 from ..desktop.scene import lesion_voxels, load_volume, save_and_reopen
 from ..desktop.widgets import brush

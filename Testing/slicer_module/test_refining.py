@@ -89,7 +89,7 @@ def test_an_editor_set_to_overwrite_cuts_no_hole_in_the_lung(desk, chest, node):
 
 
 def test_the_slider_redraws_without_the_worker_and_is_one_undo_step(desk, chest, node):
-    from COVIDSegLib.scene.worker import shared_worker
+    from COVIDSegLib.session.worker import shared_worker
 
     shared_worker().stop()
     middle = desk.lesion_cm3
@@ -161,7 +161,7 @@ def test_edits_survive_the_slider_new_runs_other_models_undo_and_reopening(
 
 def test_edits_survive_when_slicer_turns_a_left_handed_scan_round(desk, scene, phantom, tmp_path):
     from COVIDSegLib.scene.volumes import fill_volume
-    from COVIDSegLogic.orientation import Orientation
+    from COVIDSegLogic.imaging.orientation import Orientation
 
     volume = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
     fill_volume(volume, Orientation((0, 1, 2), (0,)).turn(phantom[0]))

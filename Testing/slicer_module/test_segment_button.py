@@ -14,10 +14,10 @@ import vtk
 from scipy.spatial.transform import Rotation
 
 import COVIDSegLib
-from COVIDSegLib.scene.worker import shared_worker
-from COVIDSegLogic.errors import COVIDSegError
+from COVIDSegLib.session.worker import shared_worker
+from COVIDSegLogic.imaging.volume import Grid
 from COVIDSegLogic.io.nrrd import write_nrrd
-from COVIDSegLogic.volume import Grid
+from COVIDSegLogic.support.errors import COVIDSegError
 
 from ..desktop.scene import lesion_voxels, load_segmentation, load_volume, save_and_reopen, voxels
 from ..real_data import ROOT

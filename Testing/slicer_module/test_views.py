@@ -5,8 +5,8 @@ import pytest
 import slicer.util
 
 from COVIDSegLib.scene.volumes import volume_of, world_points
+from COVIDSegLogic.imaging.volume import Grid
 from COVIDSegLogic.io.nrrd import write_nrrd
-from COVIDSegLogic.volume import Grid
 
 from ..desktop.scene import load_volume, save_and_reopen, tilt, view, voxels
 from ..desktop.widgets import brush

@@ -4,9 +4,9 @@ import shutil
 import numpy as np
 import pytest
 
-from COVIDSegLib.scene import reading_list
-from COVIDSegLogic.editing.worklist import Claim, Worklist
+from COVIDSegLib.session import reading_list
 from COVIDSegLogic.io.label_files import read_labels
+from COVIDSegLogic.workflows.worklist import Claim, Worklist
 
 from ..desktop.application import Desk
 from ..desktop.scene import voxels

@@ -15,11 +15,11 @@ from sklearn import metrics
 
 import COVIDSegLogic as engine
 from COVIDSegLogic import COVIDSegError
-from COVIDSegLogic.errors import CancelledError
+from COVIDSegLogic.imaging.volume import Volume
 from COVIDSegLogic.io.nifti import write_nifti
-from COVIDSegLogic.volume import Volume
-from training.collection import load_case
-from training.dataset import find_cases
+from COVIDSegLogic.support.errors import CancelledError
+from training.data.collection import load_case
+from training.data.dataset import find_cases
 from training.experiments.design import BUNDLED, Experiment, Run, load_experiment
 from training.experiments.folds import folds_by_patient
 from training.experiments.metrics import slice_scores

@@ -1,10 +1,10 @@
 import pytest
 import torch
 
-from COVIDSegLogic.networks.architectures import build_network, parameter_counts
-from COVIDSegLogic.networks.psgr import PSGR
+from COVIDSegLogic.model.networks.architectures import build_network, parameter_counts
+from COVIDSegLogic.model.networks.psgr import PSGR
 from training.experiments.design import load_experiment
-from training.fitting import new_network
+from training.fit.fitting import new_network
 
 
 def dense_psgr(module, features, coarse):

@@ -13,28 +13,29 @@ from hypothesis import strategies as st
 
 import COVIDSegLogic as engine
 from COVIDSegLogic import COVIDSegError
-from COVIDSegLogic.errors import CancelledError
-from COVIDSegLogic.hounsfield import fingerprint
+from COVIDSegLogic.imaging.hounsfield import fingerprint
 from COVIDSegLogic.io.nrrd import write_nrrd
 from COVIDSegLogic.io.scan import read_scan
-from COVIDSegLogic.metrics import dice
-from COVIDSegLogic.networks import ARCHITECTURE_NAMES
-from COVIDSegLogic.networks.architectures import build_network
-from COVIDSegLogic.progress import silent
-from training import loop, train
-from training.augmentation import augmented
-from training.checkpoint import Checkpoint
-from training.collection import collect, load_case
-from training.cross_validation import fold_models, left_out
-from training.dataset import find_cases, read_manifest
-from training.losses import Objective, segmentation_loss
-from training.lung_rule import rule_derived_lungs
-from training.optimisers import Muon
-from training.preparation import prepare
-from training.recipe import Augmentation, Data, Optimisation, Sampling, load_recipe
-from training.sampling import Batch, Sampler
-from training.scoring import verdict
-from training.splits import merged_patients, patients_to_test
+from COVIDSegLogic.masks.metrics import dice
+from COVIDSegLogic.model.networks import ARCHITECTURE_NAMES
+from COVIDSegLogic.model.networks.architectures import build_network
+from COVIDSegLogic.support.errors import CancelledError
+from COVIDSegLogic.support.progress import silent
+from training import train
+from training.data.collection import collect, load_case
+from training.data.dataset import find_cases, read_manifest
+from training.data.lung_rule import rule_derived_lungs
+from training.data.preparation import prepare
+from training.data.splits import merged_patients, patients_to_test
+from training.fit import loop
+from training.fit.augmentation import augmented
+from training.fit.checkpoint import Checkpoint
+from training.fit.losses import Objective, segmentation_loss
+from training.fit.optimisers import Muon
+from training.fit.sampling import Batch, Sampler
+from training.recipes.recipe import Augmentation, Data, Optimisation, Sampling, load_recipe
+from training.scores.cross_validation import fold_models, left_out
+from training.scores.scoring import verdict
 
 from ..real_data import ROOT
 
@@ -163,7 +164,7 @@ def test_transplanted_lesions_are_labelled_and_stay_in_the_lungs(phantom, random
 
 
 def test_training_in_float32_does_without_autocast_which_torch_2_4_refuses_on_mps(monkeypatch):
-    monkeypatch.setattr("training.losses.fast_precision", lambda device, training: torch.float32)
+    monkeypatch.setattr("training.fit.losses.fast_precision", lambda device, training: torch.float32)
     monkeypatch.delattr(torch, "autocast")
     objective = Objective(build_network("unet", 1, 3), load_recipe("standard"), torch.device("cpu"))
     ones = torch.ones(2, 3, 32, 32)
@@ -281,5 +282,5 @@ def test_the_verdict_needs_enough_patients():
 
 def test_the_loop_imports_without_the_image_libraries():
     heavy = {"SimpleITK", "pydicom", "nibabel", "nrrd", "isal", "scipy"}
-    script = f"import sys, training.loop; assert not {heavy} & set(sys.modules)"
+    script = f"import sys, training.fit.loop; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)

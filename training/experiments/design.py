@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from COVIDSegLogic.records import from_record
+from COVIDSegLogic.support.records import from_record
 
-from ..recipe import Recipe, load_recipe
-from ..toml_files import read_toml
+from ..recipes.recipe import Recipe, load_recipe
+from ..recipes.toml_files import read_toml
 
 BUNDLED = Path(__file__).parent / "bundled"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from COVIDSegLogic.errors import COVIDSegError, one_line
+from COVIDSegLogic.support.errors import COVIDSegError, one_line
 
 from .design import Experiment
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from COVIDSegLogic.draft import Draft, pattern_of, probability_of
-from COVIDSegLogic.labels import UNLABELLED, Labels
-from COVIDSegLogic.metrics import hausdorff_mm, overlap_scores
-from COVIDSegLogic.orientation import Orientation
-from COVIDSegLogic.segments import CONSOLIDATION, GROUND_GLASS
-from COVIDSegLogic.volume import Array
+from COVIDSegLogic.imaging.boxes import Array
+from COVIDSegLogic.imaging.orientation import Orientation
+from COVIDSegLogic.masks.draft import Draft, pattern_of, probability_of
+from COVIDSegLogic.masks.kinds import CONSOLIDATION, GROUND_GLASS
+from COVIDSegLogic.masks.labels import UNLABELLED, Labels
+from COVIDSegLogic.masks.metrics import hausdorff_mm, overlap_scores
 
 OVERLAP = ("dice", "precision", "recall")
 

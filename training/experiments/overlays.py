@@ -7,14 +7,15 @@ import torch
 from matplotlib.figure import Figure
 from torch.nn import functional
 
-from COVIDSegLogic.hounsfield import LUNG_WINDOW_HU
+from COVIDSegLogic.imaging.boxes import Array
+from COVIDSegLogic.imaging.hounsfield import LUNG_WINDOW_HU
+from COVIDSegLogic.imaging.orientation import Orientation, upright
+from COVIDSegLogic.imaging.volume import Volume
 from COVIDSegLogic.inference.devices import CPU
 from COVIDSegLogic.inference.model import Model
 from COVIDSegLogic.inference.preprocessing import WorkingGrid, normalised, without_context
-from COVIDSegLogic.labels import Labels
-from COVIDSegLogic.networks.psgr import PSGR
-from COVIDSegLogic.orientation import Orientation, upright
-from COVIDSegLogic.volume import Array, Volume
+from COVIDSegLogic.masks.labels import Labels
+from COVIDSegLogic.model.networks.psgr import PSGR
 
 TRUTH_COLOUR, PREDICTION_COLOUR = "#00c853", "#ff3d00"
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from COVIDSegLogic.outputs.tables import write_csv
+from COVIDSegLogic.reports.tables import write_csv
 
-from ..recipe import Recipe
+from ..recipes.recipe import Recipe
 from . import charts
 from .design import Experiment
 from .metrics import OVERLAP

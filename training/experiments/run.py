@@ -14,20 +14,20 @@ from typing import Any
 import numpy as np
 
 import COVIDSegLogic
-from COVIDSegLogic.cluster import on_cluster
-from COVIDSegLogic.errors import COVIDSegError
-from COVIDSegLogic.hounsfield import fingerprint
-from COVIDSegLogic.io.atomic import replacing_files, write_json
+from COVIDSegLogic.imaging.hounsfield import fingerprint
+from COVIDSegLogic.imaging.orientation import Orientation
 from COVIDSegLogic.io.label_files import label_files
-from COVIDSegLogic.labels import UNLABELLED
-from COVIDSegLogic.orientation import Orientation
-from COVIDSegLogic.progress import Progress, silent
-from COVIDSegLogic.records import read_json
+from COVIDSegLogic.masks.labels import UNLABELLED
+from COVIDSegLogic.support.atomic import replacing_files, write_json
+from COVIDSegLogic.support.errors import COVIDSegError
+from COVIDSegLogic.support.progress import Progress, silent
+from COVIDSegLogic.support.records import read_json
+from COVIDSegLogic.workflows.cluster import on_cluster
 
-from ..collection import load_case
-from ..dataset import Case, find_cases
-from ..fitting import new_network
-from ..splits import merged_patients
+from ..data.collection import load_case
+from ..data.dataset import Case, find_cases
+from ..data.splits import merged_patients
+from ..fit.fitting import new_network
 from .design import load_experiment
 from .folds import folds_by_patient, published_folds
 from .report import REPORT_FILE, write_report

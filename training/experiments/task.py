@@ -10,20 +10,20 @@ from typing import Any
 import psutil
 import torch
 
-from COVIDSegLogic.errors import COVIDSegError
-from COVIDSegLogic.hounsfield import fingerprint
+from COVIDSegLogic.imaging.hounsfield import fingerprint
 from COVIDSegLogic.inference.model import Model
 from COVIDSegLogic.inference.pipeline import Segmenter
-from COVIDSegLogic.io.atomic import replacing_files, write_json
-from COVIDSegLogic.progress import Progress, portion, silent
-from COVIDSegLogic.records import read_json
+from COVIDSegLogic.support.atomic import replacing_files, write_json
+from COVIDSegLogic.support.errors import COVIDSegError
+from COVIDSegLogic.support.progress import Progress, portion, silent
+from COVIDSegLogic.support.records import read_json
 
-from ..checkpoint import Position
-from ..collection import Member, collect, load_case
-from ..dataset import Case
-from ..fitting import Fitting, save_model
-from ..loop import DivergedError
-from ..recipe import Recipe
+from ..data.collection import Member, collect, load_case
+from ..data.dataset import Case
+from ..fit.checkpoint import Position
+from ..fit.fitting import Fitting, save_model
+from ..fit.loop import DivergedError
+from ..recipes.recipe import Recipe
 from .folds import Fold
 from .metrics import score_case
 from .overlays import write_links, write_overlay

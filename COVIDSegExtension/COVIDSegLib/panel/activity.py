@@ -1,6 +1,6 @@
 """Progress, Cancel and messages, in the part of the panel that neither scrolls nor changes its size."""
 
-from COVIDSegLogic.measurements import cautions
+from COVIDSegLogic.findings.measurements import cautions
 
 from .section import Section, show_text
 

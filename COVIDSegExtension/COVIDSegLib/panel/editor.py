@@ -6,7 +6,7 @@ from typing import Any
 import qt
 import slicer.util
 
-from COVIDSegLogic.errors import COVIDSegError
+from COVIDSegLogic.support.errors import COVIDSegError
 
 from ..scene.case import Case
 from ..scene.picking import editor_settings

@@ -9,7 +9,7 @@ from COVIDSegLogic.findings.follow_up import CHANGE_COLUMNS, change_rows
 from COVIDSegLogic.findings.regions import DEFINITIONS
 
 from ..scene.origins import dicom_paths
-from ..scene.reporting import comparing_job, details_job, export_job, go_to
+from ..session.reporting import comparing_job, details_job, export_job, go_to
 from .requirements import ensure_requirements
 from .section import Section, choose_folder, show_table, show_text
 from .settings import remember

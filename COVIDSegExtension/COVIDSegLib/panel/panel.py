@@ -8,10 +8,10 @@ import slicer
 import slicer.util
 import vtk
 
-from COVIDSegLogic.locations import RESOURCES
+from COVIDSegLogic.support.locations import RESOURCES
 
-from ..scene.session import Session
-from ..scene.worker import shared_worker
+from ..session.session import Session
+from ..session.worker import shared_worker
 from .activity import ActivitySection
 from .editor import EditorSection
 from .findings import FindingsSection

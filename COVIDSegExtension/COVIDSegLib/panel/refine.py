@@ -11,7 +11,7 @@ from COVIDSegLogic.editing import clicks
 from ..scene.case import Case, Click
 from ..scene.display import show_uncertainty
 from ..scene.picking import Picker
-from ..scene.session import Session
+from ..session.session import Session
 from .editor import EditorSection
 from .requirements import ensure_requirements
 from .section import Section

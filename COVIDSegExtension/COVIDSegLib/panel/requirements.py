@@ -15,9 +15,9 @@ import slicer.util
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from COVIDSegLogic.errors import COVIDSegError
+from COVIDSegLogic.support.errors import COVIDSegError
 
-from ..scene.worker import shared_worker, uses_own_python
+from ..session.worker import shared_worker, uses_own_python
 
 TORCH = "torch>=2.4,<3"
 FOR_THE_PANEL = ("filelock>=4.7", "isal>=1.9.1", "nibabel>=5.5", "pynrrd>=1.1.4", "safetensors>=0.8")

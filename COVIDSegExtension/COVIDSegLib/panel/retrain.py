@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from COVIDSegLogic.catalog import export_model, import_model
-from COVIDSegLogic.networks import ARCHITECTURE_NAMES
+from COVIDSegLogic.model.catalogue import export_model, import_model
+from COVIDSegLogic.model.networks import ARCHITECTURE_NAMES
 
-from ..scene.retraining import add_to_training_set, comparison_rows, training_job
+from ..session.retraining import add_to_training_set, comparison_rows, training_job
 from .loss_plot import draw_losses
 from .requirements import ensure_requirements
 from .section import Section, choose_folder, show_table, show_text

@@ -5,7 +5,7 @@ from typing import Any
 
 import qt
 
-from ..scene.session import Session
+from ..session.session import Session
 
 NO_CASE = "Segment a scan first."
 BUSY = "The worker is busy. Wait for it, or cancel."

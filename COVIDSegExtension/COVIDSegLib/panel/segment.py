@@ -1,10 +1,10 @@
 """The model and the settings, Segment, and the result."""
 
-from COVIDSegLogic.catalog import model_folders
-from COVIDSegLogic.measurements import COLUMN_NAMES, table_rows
+from COVIDSegLogic.findings.measurements import COLUMN_NAMES, table_rows
+from COVIDSegLogic.model.catalogue import model_folders
 
-from ..scene.segmenting import warm_up
-from ..scene.worker import use_python
+from ..session.segmenting import warm_up
+from ..session.worker import use_python
 from .requirements import ensure_requirements, in_words, missing_requirements
 from .section import Section, show_table
 from .settings import remember

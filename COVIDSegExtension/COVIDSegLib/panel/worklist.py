@@ -7,7 +7,7 @@ from .requirements import ensure_requirements
 from .section import Section, choose_folder, show_table
 
 if TYPE_CHECKING:
-    from ..scene.reading_list import ReadingList
+    from ..session.reading_list import ReadingList
 
 
 class WorklistSection(Section):
@@ -48,7 +48,7 @@ class WorklistSection(Section):
         if folder := choose_folder("Open a folder of scans"):
             ensure_requirements()
             # It needs packages that Slicer may have had to install just now.
-            from ..scene.reading_list import ReadingList
+            from ..session.reading_list import ReadingList
 
             reading = ReadingList(self.session, Path(folder))
             if self.reading:

@@ -13,17 +13,18 @@ import numpy as np
 import slicer
 import vtk
 
-from COVIDSegLogic.draft import Draft
 from COVIDSegLogic.editing.pins import Pins, flat_indices
 from COVIDSegLogic.editing.review import Review
 from COVIDSegLogic.editing.revision import EDITS_TAG, Revision
-from COVIDSegLogic.errors import COVIDSegError
-from COVIDSegLogic.hounsfield import fingerprint
-from COVIDSegLogic.labels import Labels, Source
-from COVIDSegLogic.measurements import Figures, measure_labels
-from COVIDSegLogic.regrid import placed
-from COVIDSegLogic.segments import LAYERS, SOURCE_TAG, Layer
-from COVIDSegLogic.volume import Array, Grid, Volume, Voxel, bounding_box
+from COVIDSegLogic.findings.measurements import Figures, measure_labels
+from COVIDSegLogic.imaging.boxes import Array, Voxel, bounding_box
+from COVIDSegLogic.imaging.hounsfield import fingerprint
+from COVIDSegLogic.imaging.regrid import placed
+from COVIDSegLogic.imaging.volume import Grid, Volume
+from COVIDSegLogic.masks.draft import Draft
+from COVIDSegLogic.masks.kinds import LAYERS, SOURCE_TAG, Layer
+from COVIDSegLogic.masks.labels import Labels, Source
+from COVIDSegLogic.support.errors import COVIDSegError
 
 from .drafts import Drafts
 from .segments import Segments, is_drafted, labelmap_volume, own_grid

@@ -4,9 +4,9 @@ from typing import Any
 
 import slicer
 
-from COVIDSegLogic.draft import packed_threshold
-from COVIDSegLogic.hounsfield import LUNG_WINDOW_HU
-from COVIDSegLogic.volume import Voxel
+from COVIDSegLogic.imaging.boxes import Voxel
+from COVIDSegLogic.imaging.hounsfield import LUNG_WINDOW_HU
+from COVIDSegLogic.masks.draft import packed_threshold
 
 from .case import Case, case_of, is_case
 from .drafts import is_probabilities

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from typing import Any
 
-from COVIDSegLogic.draft import Draft
-from COVIDSegLogic.errors import COVIDSegError
-from COVIDSegLogic.labels import Source
-from COVIDSegLogic.segments import SOURCE_TAG
-from COVIDSegLogic.volume import Grid, Volume
+from COVIDSegLogic.imaging.volume import Grid, Volume
+from COVIDSegLogic.masks.draft import Draft
+from COVIDSegLogic.masks.kinds import SOURCE_TAG
+from COVIDSegLogic.masks.labels import Source
+from COVIDSegLogic.support.errors import COVIDSegError
 
 from .volumes import fill_volume, volume_of
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import slicer
 
-from COVIDSegLogic.editing.pseudonyms import key_name, pseudonym
 from COVIDSegLogic.findings.acquisition import Acquisition
-from COVIDSegLogic.orientation import upright
+from COVIDSegLogic.imaging.orientation import upright
+from COVIDSegLogic.support.pseudonyms import key_name, pseudonym
 
 from .volumes import volume_of
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from COVIDSegLogic.errors import COVIDSegError
+from COVIDSegLogic.support.errors import COVIDSegError
 
 from .case import in_scene
 

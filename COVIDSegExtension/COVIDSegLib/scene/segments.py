@@ -7,11 +7,12 @@ import numpy as np
 import slicer
 import vtk
 
-from COVIDSegLogic.errors import COVIDSegError
-from COVIDSegLogic.labels import Labels, Source
-from COVIDSegLogic.regrid import placed
-from COVIDSegLogic.segments import KIND_TAG, KINDS, SOURCE_TAG, Kind, Layer, UnknownSegmentError, kind_of
-from COVIDSegLogic.volume import Array, Box, Grid, Volume, bounding_box, moved, whole
+from COVIDSegLogic.imaging.boxes import Array, Box, bounding_box, moved, whole
+from COVIDSegLogic.imaging.regrid import placed
+from COVIDSegLogic.imaging.volume import Grid, Volume
+from COVIDSegLogic.masks.kinds import KIND_TAG, KINDS, SOURCE_TAG, Kind, Layer, UnknownSegmentError, kind_of
+from COVIDSegLogic.masks.labels import Labels, Source
+from COVIDSegLogic.support.errors import COVIDSegError
 
 from .volumes import ijk_to_ras, image_array, image_grid
 

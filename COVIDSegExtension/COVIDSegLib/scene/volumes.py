@@ -10,8 +10,9 @@ import slicer.util
 import vtk
 from vtk.util import numpy_support
 
-from COVIDSegLogic.errors import COVIDSegError
-from COVIDSegLogic.volume import LPS_TO_RAS, Array, Grid, Volume, Voxel
+from COVIDSegLogic.imaging.boxes import Array, Voxel
+from COVIDSegLogic.imaging.volume import LPS_TO_RAS, Grid, Volume
+from COVIDSegLogic.support.errors import COVIDSegError
 
 _EVEN_WITHIN = 0.01
 _SAME_PLACE_MM = 0.05

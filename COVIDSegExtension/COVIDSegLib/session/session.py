@@ -1,0 +1,232 @@
+"""What the panel shows and does: the chosen scan, its case, the running job and the last message."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from COVIDSegLogic.editing.doubt import doubtful_regions
+from COVIDSegLogic.editing.review import Review
+from COVIDSegLogic.findings.measurements import Figures
+from COVIDSegLogic.imaging.boxes import Voxel
+from COVIDSegLogic.masks.labels import Labels
+from COVIDSegLogic.model.catalogue import DEFAULT_MODEL
+from COVIDSegLogic.support.errors import CancelledError, COVIDSegError, one_line
+from COVIDSegLogic.worker.client import Job
+
+from ..scene.case import Case, case_of, forget_removed_cases, in_scene
+from ..scene.display import jump_to, nodes_of, show_outlines, show_volume
+from ..scene.segments import is_drafted
+from .segmenting import segmenting_job
+from .worker import shared_worker
+
+
+class Session:
+    def __init__(self, scene: Any) -> None:
+        self.scene = scene
+        self.model, self.device, self.reader = DEFAULT_MODEL, "auto", ""
+        self.volume: Any = None
+        self.case: Case | None = None
+        self.labels: Labels | None = None
+        self.figures: Figures | None = None
+        self.review = Review()
+        self.job: Job | None = None
+        self.message, self.failed = "", False
+        self.hint = ""
+        """Shown while there is no message."""
+        self.version = 0
+        """Rises whenever there is something new to show."""
+        self.edited_at: float | None = None
+        self.save_for_undo: Callable[[], Any] = lambda: None
+        self.current_stroke: Callable[[], tuple[Any, str] | None] = lambda: None
+        """The brush's labelmap and the segment under it, while a brush is in use."""
+        self._on_done: Callable[[Any], str] = str
+        self._observers: list[tuple[Any, int]] = []
+        self._stale = self._acting = False
+        self._visited: set[Voxel] = set()
+
+    def say(self, message: str, *, failed: bool = False) -> None:
+        self.message, self.failed = message, failed
+        self.version += 1
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Turn an error that the user can mend into the message."""
+        try:
+            yield
+        except (COVIDSegError, OSError, MemoryError) as error:
+            self.say(one_line(error), failed=not isinstance(error, CancelledError))
+
+    def select_volume(self, volume: Any, *, show: bool = True) -> None:
+        """Without `show`, the views stay as the user has arranged them."""
+        if volume is self.volume:
+            return
+        self._cancel_segmenting("Cancelled, because the volume was switched or removed.")
+        self._watch(None)
+        self.volume = volume
+        if volume:
+            self.say("")
+            if show:
+                show_volume(volume)
+            own = [node for node in nodes_of(self.scene, "vtkMRMLSegmentationNode") if Case(node).volume_node is volume]
+            drafted = list(filter(is_drafted, own))
+            self.select_segmentation(drafted[-1] if drafted else None)
+
+    def select_segmentation(self, node: Any) -> None:
+        if node is (self.case and self.case.node):
+            return
+        self._cancel_segmenting("Cancelled, because the segmentation was switched or removed.")
+        self._watch(None)
+        if node and self.volume:
+            case = case_of(node)
+            case.attach(self.volume)
+            show_outlines(case)
+            self._watch(case)
+
+    def segment(self) -> None:
+        def done(result: tuple[Case, list[str]]) -> str:
+            self._watch(result[0])
+            self.edited_at = time.monotonic()
+            return " ".join(result[1])
+
+        self.start(segmenting_job(self.volume, self.case and self.case.node, self.model, self.device), done)
+
+    def start(self, job: Job, on_done: Callable[[Any], str]) -> None:
+        if self.job:
+            raise COVIDSegError("The worker is busy. Wait for it, or cancel.")
+        self.job, self._on_done = shared_worker().submit(job), on_done
+        self.say("")
+
+    def cancel(self) -> None:
+        if self.job:
+            shared_worker().cancel(self.job)
+
+    def tick(self) -> None:
+        """Call this many times a second."""
+        with self.reporting():
+            self._drop_removed_nodes()
+            shared_worker().poll()
+            if (job := self.job) and job.finished:
+                self.job = None
+                if job.error and job.name == "segment" and self.figures:
+                    raise type(job.error)(f"{job.error} The mask and table are from before this run.")
+                if job.error:
+                    raise job.error
+                self.say(self._on_done(job.result))
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        if self._stale and self.case:
+            self._stale, self.labels, self.figures = False, None, None
+            self.version += 1
+            self._act(Case.sync)
+
+    def edit(self, action: Callable[[Case], Labels]) -> None:
+        self.require_case()
+        self._act(action)
+        self.edited_at = time.monotonic()
+        self.say("")
+
+    def next_doubt(self) -> None:
+        case = self.require_case()
+        if not (revision := case.revision):
+            raise COVIDSegError("The model's probabilities are not in this scene. Click Segment; your edits will stay.")
+        regions = doubtful_regions(revision)
+        if all(region.voxel in self._visited for region in regions):
+            self._visited.clear()
+        for number, region in enumerate(regions, 1):
+            if region.voxel not in self._visited:
+                self._visited.add(region.voxel)
+                jump_to(case, region.voxel)
+                self.say(f"Doubtful region {number} of {len(regions)}: {region.cm3:.2g} cm³.")
+                return
+        self.say("The model has no doubtful region left.")
+
+    def sign(self) -> None:
+        case, labels, figures = self.finished_case()
+        case.review = self.review = case.review.signed(self.reader, labels, figures["lesion_cm3"])
+        self.edited_at = time.monotonic()
+        self.say(f"Marked as {self.review.state}.")
+
+    def require_case(self) -> Case:
+        self.catch_up()
+        if not self.case:
+            raise COVIDSegError("There is no segmentation yet. Click Segment first.")
+        return self.case
+
+    def finished_case(self) -> tuple[Case, Labels, Figures]:
+        """For whatever leaves Slicer or gets a signature, where a segment must not be left out by mistake."""
+        case = self.require_case()
+        labels = case.sync()
+        figures = case.measure(labels)
+        if names := figures.get("not_counted"):
+            raise COVIDSegError(
+                f"Is the segment {names[0]!r} a lesion? Name it Ground-glass, Consolidation or Lesion; "
+                "or, if it is not, begin its name with 'Other'."
+            )
+        return case, labels, figures
+
+    def close(self) -> None:
+        self.select_volume(None)
+        forget_removed_cases()
+
+    def _act(self, action: Callable[[Case], Labels]) -> None:
+        assert self.case
+        self._acting = True
+        try:
+            labels = action(self.case)
+        finally:
+            self._acting = False
+        self.version += 1
+        self.labels, self.figures = labels, None
+        if labels.kinds_in("lesion"):
+            self.figures = self.case.measure(labels)
+            self.review = self.case.review.in_view_of(labels, self.figures["lesion_cm3"], self.reader)
+
+    def _cancel_segmenting(self, reason: str) -> None:
+        if self.job and self.job.name == "segment":
+            shared_worker().cancel(self.job, reason)
+
+    def _drop_removed_nodes(self) -> None:
+        if self.volume and not in_scene(self.volume):
+            self.close()
+        elif self.case and not in_scene(self.case.node):
+            self.select_segmentation(None)
+
+    def _watch(self, case: Case | None) -> None:
+        for subject, tag in self._observers:
+            subject.RemoveObserver(tag)
+        if self.case:
+            self.case.before_change = lambda: None
+        self.case, self.labels, self.figures, self.review = case, None, None, Review()
+        self._observers, self._visited, self._stale = [], set(), bool(case)
+        self.version += 1
+        if not case:
+            return
+        case.before_change = lambda: self.save_for_undo()  # noqa: PLW0108
+        segmentation = case.node.GetSegmentation()
+        # Undo fires only SegmentModified.
+        for subject, event, handler in (
+            (case.node, segmentation.SourceRepresentationModified, self._on_voxels_changed),
+            (case.node, segmentation.SegmentModified, self._on_changed),
+            (case.node, segmentation.SegmentAdded, self._on_changed),
+            (case.node, segmentation.SegmentRemoved, self._on_changed),
+            (self.volume, self.volume.TransformModifiedEvent, self._on_moved),
+        ):
+            self._observers.append((subject, subject.AddObserver(event, handler)))
+
+    def _on_voxels_changed(self, *_: Any) -> None:
+        if self.case and not self.case.is_writing and (stroke := self.current_stroke()):
+            with self.reporting():
+                self.case.note_stroke(*stroke)
+        self._on_changed()
+
+    def _on_changed(self, *_: Any) -> None:
+        # Slicer is in mid-change here, so look only on the next tick.
+        if self.case and not self._acting:
+            self._stale, self.edited_at = True, time.monotonic()
+
+    def _on_moved(self, *_: Any) -> None:
+        if self.case and in_scene(self.volume) and not self.scene.IsClosing():
+            self.case.node.SetAndObserveTransformNodeID(self.volume.GetTransformNodeID())
+            self._stale = True

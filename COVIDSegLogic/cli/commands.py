@@ -1,0 +1,256 @@
+"""The command line. It parses and prints; `api` does the work."""
+
+import gc
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import COVIDSegLogic as engine
+
+from ..support.errors import COVIDSegError, one_line
+from .terminal import print_change, print_figures, print_json, print_table, progress_display, say
+
+app = typer.Typer(
+    help="Outline and measure COVID-19 lesions in chest CT. For research use: not a medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ScanPath = Annotated[Path, typer.Argument(metavar="SCAN", help="A NIfTI or NRRD file, or a DICOM folder or zip.")]
+Output = Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")]
+ModelName = Annotated[str, typer.Option(help="A model's name or folder.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
+SeriesLabel = Annotated[str | None, typer.Option(help="Which DICOM series, where there are several.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Segments = Annotated[
+    list[str] | None,
+    typer.Option("--segment", metavar="NAME=KIND", help="What an unknown segment or label value is, e.g. 2=lesion."),
+]
+
+
+Report = Annotated[bool, typer.Option("--report", help="Write report.pdf.")]
+Dicom = Annotated[bool, typer.Option("--dicom", help="Write a DICOM segmentation and measurement report.")]
+Nifti = Annotated[bool, typer.Option("--nifti", help="Write NIfTI label maps.")]
+Csv = Annotated[bool, typer.Option("--csv", help="Write tables of the totals, lesions and regions.")]
+Lobes = Annotated[Path | None, typer.Option(help="Another tool's lobes, for figures by lobe and the severity score.")]
+
+
+@app.command()
+def segment(
+    scan: ScanPath,
+    output: Output,
+    model: ModelName = "default",
+    device: Device = "auto",
+    series: SeriesLabel = None,
+    lobes: Lobes = None,
+    report: Report = False,
+    dicom: Dicom = False,
+    nifti: Nifti = False,
+    csv: Csv = False,
+) -> None:
+    """Outline the lungs and lesions of a chest CT, and measure them."""
+    formats = {"report": report, "dicom": dicom, "nifti": nifti, "csv": csv}
+    with progress_display() as progress:
+        result = engine.segment(
+            scan, output, model=model, device=device, series=series, lobes=lobes, progress=progress, **formats
+        )
+    say(result.notices)
+    print_figures(result.measurements)
+
+
+@app.command()
+def demo(output: Output = Path("covidseg-demo"), device: Device = "auto") -> None:
+    """Segment a synthetic chest phantom, and draw the result."""
+    with progress_display() as progress:
+        result = engine.demo(output, device=device, progress=progress)
+    say(result.notices)
+    print_figures(result.measurements)
+    typer.echo(f"These figures are of a synthetic phantom. Its picture: {output / 'synthetic-result.png'}")
+
+
+@app.command()
+def measure(
+    scan: ScanPath,
+    labels: Annotated[Path, typer.Argument(help="A .seg.nrrd, a label map, or a folder of masks.")],
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="A folder for the figures and outputs.")] = None,
+    series: SeriesLabel = None,
+    segments: Segments = None,
+    details: Annotated[bool, typer.Option("--details", help="Also by lesion and region.")] = False,
+    lobes: Lobes = None,
+    report: Report = False,
+    dicom: Dicom = False,
+    nifti: Nifti = False,
+    csv: Csv = False,
+    as_json: AsJson = False,
+) -> None:
+    """Measure labels that a person edited."""
+    formats = {"report": report, "dicom": dicom, "nifti": nifti, "csv": csv}
+    figures = engine.measure(
+        scan, labels, output, series=series, answers=_answers(segments), details=details, lobes=lobes, **formats
+    )
+    say(figures.pop("notices", ()))
+    (print_json if as_json else print_figures)(figures)
+
+
+@app.command()
+def compare(before: Path, after: Path, segments: Segments = None, as_json: AsJson = False) -> None:
+    """Show the change between two result folders of one patient."""
+    change = engine.compare(before, after, answers=_answers(segments))
+    (print_json if as_json else print_change)(change)
+
+
+@app.command()
+def batch(
+    folder: Annotated[Path, typer.Argument(help="A folder of scans and DICOM studies, at any depth.")],
+    output: Output,
+    model: ModelName = "default",
+    device: Device = "auto",
+    scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")] = None,
+    report: Report = False,
+    dicom: Dicom = False,
+    nifti: Nifti = False,
+    csv: Csv = False,
+) -> None:
+    """Segment a cohort into one table. After a stop, the same command carries on."""
+    formats = {"report": report, "dicom": dicom, "nifti": nifti, "csv": csv}
+    with progress_display() as progress:
+        rows = engine.batch(
+            folder, output, model=model, device=device, scheduler=scheduler, progress=progress, **formats
+        )
+    if failed := sum(row["status"] == "failed" for row in rows):
+        raise COVIDSegError(f"{failed} of {len(rows)} scans failed. {output / 'cohort.csv'} gives each one's reason.")
+    typer.echo(f"All {len(rows)} scans are in {output / 'cohort.csv'}")
+
+
+@app.command()
+def models(
+    add: Annotated[Path | None, typer.Option("--import", help="First add this model folder to the list.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the trained models."""
+    if add:
+        say([f"Added as {engine.import_model(add)}."])
+    cards = engine.models()
+    if as_json:
+        print_json({name: card.to_record() for name, card in cards.items()})
+        return
+    rows = [
+        [name, card.architecture, _dice_in_words(card.scores.get("volumes")), card.licence]
+        for name, card in cards.items()
+    ]
+    print_table([["Model", "Architecture", "Lesion Dice, left out", "Licence"], *rows], align=str.ljust)
+
+
+@app.command()
+def architectures(as_json: AsJson = False) -> None:
+    """List the networks, with their trainable parameters for one class."""
+    counts = engine.architectures()
+    if as_json:
+        print_json(counts)
+    else:
+        print_table([[name, f"{count:,}"] for name, count in counts.items()])
+
+
+@app.command()
+def train(
+    dataset: Annotated[Path, typer.Argument(help="A folder of case folders.")],
+    output: Output,
+    start_from: Annotated[str | None, typer.Option("--from", help="Fine-tune this model.")] = None,
+    architecture: Annotated[str | None, typer.Option(help="See `covidseg architectures`.")] = None,
+    recipe: Annotated[str | None, typer.Option(help="A recipe's name or file.")] = None,
+    minutes: Annotated[float | None, typer.Option(help="Train this long, in place of the recipe's steps.")] = None,
+    device: Device = "auto",
+    include_drafts: Annotated[bool, typer.Option("--include-drafts", help="Use untouched model drafts too.")] = False,
+    segments: Segments = None,
+) -> None:
+    """Train or fine-tune a model. After a stop, the same command carries on."""
+    with progress_display() as progress:
+        trained = engine.train(
+            dataset,
+            output,
+            start_from=start_from,
+            architecture=architecture,
+            recipe=recipe,
+            minutes=minutes,
+            device=device,
+            include_drafts=include_drafts,
+            answers=_answers(segments),
+            progress=progress,
+        )
+    say(trained.notices)
+    scores = trained.card.scores
+    for group in ("volumes", "single_slices"):
+        if group in scores:
+            typer.echo(f"Lesion Dice on left-out {group.replace('_', ' ')}: {_dice_in_words(scores[group])}")
+    if "comparison" in scores:
+        typer.echo(scores["comparison"]["verdict"])
+    typer.echo(f"Saved the model in {output}")
+
+
+@app.command()
+def experiment(
+    name_or_file: Annotated[str, typer.Argument(help="A bundled experiment's name, or a TOML file.")],
+    dataset: Path,
+    output: Output,
+    scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")] = None,
+    external: Annotated[Path | None, typer.Option(help="Another data set to test every fold's model on.")] = None,
+    splits: Annotated[Path | None, typer.Option(help="A JSON file of published splits.")] = None,
+    device: Device = "auto",
+) -> None:
+    """Cross-validate networks, and write tables, figures and a report. After a stop, the same command carries on."""
+    options = {"scheduler": scheduler, "external": external, "splits": splits, "device": device}
+    with progress_display() as progress:
+        report = engine.experiment(name_or_file, dataset, output, progress=progress, **options)
+    typer.echo(f"The report is {report}")
+
+
+@app.command()
+def import_dataset(
+    source: Annotated[Path, typer.Argument(help="An nnU-Net data set's folder, or a TOML file of file patterns.")],
+    output: Output,
+) -> None:
+    """Turn data in another layout into a data set."""
+    with progress_display() as progress:
+        count = engine.import_dataset(source, output, progress=progress)
+    typer.echo(f"Wrote {count} cases to {output}")
+
+
+@app.command()
+def evaluate(prediction: Path, truth: Path, segments: Segments = None, as_json: AsJson = False) -> None:
+    """Score predicted lesions against true ones: two files, or two folders of cases."""
+    scores = engine.evaluate(prediction, truth, answers=_answers(segments))
+    if as_json:
+        print_json(scores)
+    else:
+        print_table(
+            [[key, "–" if value is None else f"{value:.3f}"] for key, value in scores.items() if key != "cases"]
+        )
+
+
+def _answers(pairs: list[str] | None) -> dict[str, str]:
+    if malformed := [pair for pair in pairs or () if "=" not in pair]:
+        raise COVIDSegError(f"--segment {malformed[0]!r} has no '='. Write it as NAME=KIND.")
+    return {name: kind.lower() for name, _, kind in (pair.rpartition("=") for pair in pairs or ())}
+
+
+def _dice_in_words(scores: dict[str, Any] | None) -> str:
+    return f"{scores['dice']:.3f} ({scores['patients']} patient{'s' * (scores['patients'] > 1)})" if scores else "–"
+
+
+def main() -> None:
+    # Importing torch makes objects by the hundred thousand, and collecting them, then again at exit, is wasted time.
+    gc.set_threshold(500_000)
+    # Redirected on Windows, output is in a code page that may have no "³".
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="covidseg")
+    except (COVIDSegError, OSError, MemoryError) as error:
+        sys.exit(f"Error: {one_line(error)}")
+    except ModuleNotFoundError as error:
+        sys.exit(f"Error: the package {error.name} is missing. Install it; experiments need the experiments extra.")
+    finally:
+        gc.freeze()

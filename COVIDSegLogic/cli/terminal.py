@@ -1,0 +1,75 @@
+"""What the command line prints."""
+
+import json
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+
+from ..support.progress import Progress
+
+_LESIONS_SHOWN = 10
+
+
+@contextmanager
+def progress_display() -> Iterator[Progress]:
+    """A bar in a terminal. In a log, a line now and then, and none for quick work."""
+    if sys.stderr.isatty():
+        from rich import progress as bars
+        from rich.console import Console
+
+        columns = (bars.BarColumn(), bars.TaskProgressColumn(), bars.TextColumn("{task.description}", markup=False))
+        with bars.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+            task = bar.add_task("", total=1)
+            yield lambda share, stage: bar.update(task, completed=share, description=stage)
+        return
+    last = time.monotonic()
+
+    def log(share: float, stage: str) -> None:
+        nonlocal last
+        if time.monotonic() - last > 10:
+            last = time.monotonic()
+            say([f"{share:4.0%} {stage}"])
+
+    yield log
+
+
+def say(lines: Iterable[str]) -> None:
+    for line in lines:
+        typer.echo(line, err=True)
+
+
+def print_json(record: Any) -> None:
+    typer.echo(json.dumps(record, indent=2))
+
+
+def print_table(rows: Sequence[Sequence[str]], align: Any = str.rjust) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for name, *cells in rows:
+        typer.echo("  ".join([name.ljust(widths[0]), *map(align, cells, widths[1:])]).rstrip())
+
+
+def print_figures(figures: dict[str, Any]) -> None:
+    from ..findings.measurements import COLUMN_NAMES, cautions, table_rows
+
+    print_table([["", *COLUMN_NAMES], *table_rows(figures)])
+    for line in cautions(figures):
+        typer.echo(line)
+    if "lesions" in figures:
+        from ..findings.details import LESION_COLUMNS, REGION_COLUMNS, lesion_rows, region_rows, severity_in_words
+
+        for rows in ([REGION_COLUMNS, *region_rows(figures)], [LESION_COLUMNS, *lesion_rows(figures)[:_LESIONS_SHOWN]]):
+            typer.echo()
+            print_table(rows)
+        typer.echo(f"Lesions in all: {len(figures['lesions'])}. {severity_in_words(figures)}".strip())
+
+
+def print_change(change: dict[str, Any]) -> None:
+    from ..findings.follow_up import CHANGE_COLUMNS, change_rows
+
+    print_table([CHANGE_COLUMNS, *change_rows(change)])
+    for line in change["cautions"]:
+        typer.echo(line)

@@ -1,0 +1,49 @@
+"""Turn a scan in any of the 48 axis orders to the standard one and back, without resampling."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from .boxes import Array
+from .volume import Grid, Volume
+
+# Slices run to the head, rows to the back, columns to the patient's left.
+_STANDARD = np.eye(3)[::-1]
+
+
+@dataclass(frozen=True)
+class Orientation:
+    """New axis n is the old axis `order[n]`, reversed if n is in `flipped`."""
+
+    order: tuple[int, ...]
+    flipped: tuple[int, ...]
+
+    @classmethod
+    def of(cls, grid: Grid, like: Grid | None = None) -> Orientation:
+        """The turn that brings `grid` nearest to the standard orientation, or to that of `like`."""
+        wanted = _STANDARD if like is None else like.affine[:3, :3] / like.spacing
+        cosines = wanted.T @ (grid.affine[:3, :3] / grid.spacing)
+        order = max(itertools.permutations(range(3)), key=lambda axes: np.abs(cosines[range(3), axes]).sum())
+        return cls(order, tuple(new for new, old in enumerate(order) if cosines[new, old] < 0))
+
+    def turn_array(self, array: Array) -> Array:
+        return np.flip(array.transpose(self.order), self.flipped)
+
+    def turn_grid(self, grid: Grid) -> Grid:
+        shape = tuple(grid.shape[axis] for axis in self.order)
+        affine = grid.affine[:, [*self.order, 3]]
+        for axis in self.flipped:
+            affine[:, 3] += affine[:, axis] * (shape[axis] - 1)
+            affine[:, axis] *= -1
+        return Grid(shape, affine)
+
+    def turn(self, volume: Volume) -> Volume:
+        return Volume(self.turn_array(volume.array), self.turn_grid(volume.grid))
+
+
+def upright(volume: Volume) -> Volume:
+    """A view of `volume` in the standard orientation."""
+    return Orientation.of(volume.grid).turn(volume)

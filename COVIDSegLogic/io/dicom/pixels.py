@@ -1,0 +1,115 @@
+"""Decode a DICOM series into Hounsfield units on an even grid."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+import pydicom
+from pydicom import uid
+
+from ...imaging.boxes import Array
+from ...imaging.volume import Grid, Volume, check_size
+from ...support.errors import COVIDSegError, one_line
+from .series import Frame, Series, text
+
+_MOST_REPEATS = 8
+_GAP_RATIO = 1.5
+_EVEN_WITHIN_STEPS = 0.1
+_DECODED_BY_ITK = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
+
+
+def read_series(series: Series) -> tuple[Volume, list[str]]:
+    """The scan, and what the user should know about how it was read."""
+    _check_complete(series)
+    first, heights = series.frames[0], series.heights - series.heights[0]
+    count = len(heights)
+    even = (
+        count < 3
+        or np.abs(heights - np.linspace(0, heights[-1], count)).max() < _EVEN_WITHIN_STEPS * np.diff(heights).min()
+    )
+    if not even:
+        count = min(round(heights[-1] / np.diff(heights).min()) + 1, _MOST_REPEATS * count)
+    shape = (count, int(first.header.Rows), int(first.header.Columns))
+    check_size(shape, f"Series {series.label}")
+    # From positions, not the normal or the thickness, so that gantry tilt and overlap are right.
+    if count > 1:
+        step = (series.frames[-1].position - first.position) / (count - 1)
+    else:
+        step = first.normal * (series.thickness_mm or 1)
+    affine = np.eye(4)
+    row, column = first.cosines[3:] * first.pixel_mm[0], first.cosines[:3] * first.pixel_mm[1]
+    affine[:3] = np.column_stack([step, row, column, first.position])
+    array = np.empty((len(heights), *shape[1:]), np.int16)
+    for index, plane in enumerate(hounsfield_planes(series.frames)):
+        array[index] = plane
+    if even:
+        return Volume(array, Grid(shape, affine)), []
+    notice = (
+        f"The slices are unevenly spaced, so the results lie on an even grid at {heights[-1] / (count - 1):.3g} mm."
+    )
+    return Volume(_evened(array, heights, count), Grid(shape, affine)), [notice]
+
+
+def hounsfield_planes(frames: Sequence[Frame]) -> Iterator[Array]:
+    for path, in_file in groupby(frames, key=lambda frame: frame.path):
+        wanted = list(in_file)
+        try:
+            stored, rescaled = _decode(path, wanted)
+        except MemoryError:
+            raise
+        except Exception as error:  # The decoders raise a dozen unrelated types for a broken file.
+            raise COVIDSegError(
+                f"The DICOM file {path.name} is truncated or damaged ({one_line(error)[:160]}). Copy the series again."
+            ) from error
+        for frame in wanted:
+            plane = stored[frame.number or 0].astype(np.float32)
+            if not rescaled:
+                plane *= frame.slope
+                plane += frame.intercept
+            yield np.rint(plane, out=plane).clip(-32768, 32767, out=plane)
+
+
+def _decode(path: Path, frames: list[Frame]) -> tuple[Array, bool]:
+    """Every frame in the file, and whether the slope and intercept have been applied."""
+    dataset = pydicom.dcmread(path, force=True)
+    syntax = dataset.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian).value
+    if "PixelData" not in dataset:
+        raise ValueError("its pixels are cut off")
+    shape = (-1, dataset.Rows, dataset.Columns)
+    # ITK has the JPEG decoders that pydicom lacks, but applies one slope and intercept to all of a file's frames.
+    if syntax in _DECODED_BY_ITK and len({(frame.slope, frame.intercept) for frame in frames}) == 1:
+        import SimpleITK
+
+        return SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(path, imageIO="GDCMImageIO")).reshape(shape), True
+    return dataset.pixel_array.reshape(shape), False
+
+
+def _check_complete(series: Series) -> None:
+    if len(series.repeats):
+        raise COVIDSegError(
+            f"Series {series.label} has different images at the same position, so it is several scans in one. "
+            "Put one of them in a folder of its own."
+        )
+    steps = np.diff(series.heights)
+    if len(steps) < 2:
+        return
+    padded = np.pad(steps, 1)
+    lone = steps > _GAP_RATIO * np.maximum(padded[:-2], padded[2:])
+    numbers = [int(frame.header.get("InstanceNumber") or 0) for frame in series.frames]
+    # Gaps side by side pass for a thicker section, unless the image numbers skip in step with them.
+    skipped = np.abs(np.diff(numbers))
+    in_step = skipped.min() == 1 and np.allclose(steps, skipped * steps.min(), rtol=_EVEN_WITHIN_STEPS)
+    for index in np.flatnonzero(lone | (in_step & (skipped > 1)))[:1]:
+        before, after = (text(frame.header, "InstanceNumber") for frame in series.frames[index : index + 2])
+        raise COVIDSegError(
+            f"Slices are missing from series {series.label}: there is a gap of {steps[index]:.4g} mm between images "
+            f"{before} and {after} (at {series.heights[index]:.5g} and {series.heights[index + 1]:.5g} mm). "
+            "Copy the whole series again."
+        )
+
+
+def _evened(array: Array, heights: Array, count: int) -> Array:
+    """Each new slice is the nearest true one, so that it holds real values and thick slices keep their volume."""
+    nearest = np.rint(np.interp(np.linspace(0, heights[-1], count), heights, np.arange(len(heights))))
+    return np.asarray(array[nearest.astype(int)])

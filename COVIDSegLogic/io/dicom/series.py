@@ -1,0 +1,218 @@
+"""Sort a heap of files into DICOM series, from their headers."""
+
+from __future__ import annotations
+
+import itertools
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom.dataset import Dataset
+
+from ...imaging.boxes import Array
+
+# pydicom quotes malformed values in its warnings, and those may be the patient's. They come whenever a value is first
+# used, in any thread, so a context manager cannot hold them.
+warnings.filterwarnings("ignore", module="pydicom")
+
+_SAME_POSITION_MM = 0.01
+_SHORTEST_SWEEP = 5
+_MAGIC_AT = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One slice: a file, or one frame of an enhanced file."""
+
+    path: Path
+    header: Dataset
+    number: int | None
+    position: Array
+    cosines: Array
+    pixel_mm: tuple[float, ...]
+    slope: float
+    intercept: float
+
+    @property
+    def normal(self) -> Array:
+        return np.asarray(np.cross(self.cosines[:3], self.cosines[3:]))
+
+
+@dataclass
+class Series:
+    frames: list[Frame]
+    label: str = ""
+    """What --series takes to choose it."""
+    heights: Array = field(init=False)
+
+    def __post_init__(self) -> None:
+        heights = np.array([frame.position for frame in self.frames]) @ self.frames[0].normal
+        order = np.argsort(heights, kind="stable")
+        self.frames, self.heights = [self.frames[index] for index in order], heights[order]
+
+    @property
+    def header(self) -> Dataset:
+        return self.frames[0].header
+
+    @property
+    def patient_id(self) -> str:
+        return text(self.header, "PatientID")
+
+    @property
+    def kernel(self) -> str:
+        return text(self.header, "ConvolutionKernel")
+
+    @property
+    def thickness_mm(self) -> float:
+        return float(self.header.get("SliceThickness") or 0)
+
+    @property
+    def is_axial(self) -> bool:
+        return bool(abs(self.frames[0].normal[2]) > 0.7)
+
+    @property
+    def repeats(self) -> Array:
+        return np.flatnonzero(np.diff(self.heights) < _SAME_POSITION_MM)
+
+    def __str__(self) -> str:
+        step = f" at {np.median(np.diff(self.heights)):.3g} mm" if len(self.frames) > 1 else ""
+        kernel = self.kernel and f", kernel {self.kernel}"
+        return f"{self.label} ({len(self.frames)} {'axial ' * self.is_axial}slices{step}{kernel})"
+
+
+@dataclass
+class Contents:
+    series: list[Series] = field(default_factory=list)
+    other_kinds: set[str] = field(default_factory=set)
+    broken: list[tuple[Path, str]] = field(default_factory=list)
+    """Each with its series UID, where that could be read."""
+
+
+def text(header: Dataset, keyword: str) -> str:
+    value = header.get(keyword)
+    if isinstance(value, pydicom.multival.MultiValue):
+        return "/".join(map(str, value))
+    return "" if value is None else str(value).strip()
+
+
+def is_dicom(path: Path) -> bool:
+    with path.open("rb") as stream:
+        start = stream.read(_MAGIC_AT + 4)
+    # Old files have no preamble, and begin with an element of group 2 or 8.
+    return start[_MAGIC_AT:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
+
+
+def survey(files: Iterable[Path]) -> Contents:
+    contents = Contents()
+    groups: dict[tuple[Any, ...], list[Frame]] = defaultdict(list)
+    for path in filter(is_dicom, files):
+        header = Dataset()
+        try:
+            header = pydicom.dcmread(path, force=True, stop_before_pixels=True)
+            if kind := _other_kind(header):
+                contents.other_kinds.add(kind)
+                continue
+            for frame in _frames(path, header):
+                groups[_series_key(frame)].append(frame)
+        except Exception:  # pydicom raises a dozen unrelated types for a broken file.
+            contents.broken.append((path, text(header, "SeriesInstanceUID")))
+    contents.series = [series for frames in groups.values() for series in _separate(frames)]
+    _label(contents.series)
+    return contents
+
+
+def _other_kind(header: Dataset) -> str:
+    """What this is, if not a CT slice."""
+    if "DirectoryRecordSequence" in header:
+        return "DICOMDIR"
+    if header.Modality != "CT":
+        return str(header.Modality)
+    if "LOCALIZER" in text(header, "ImageType"):
+        return "a scout"
+    storage = header.get("SOPClassUID")
+    is_picture = storage and "Secondary Capture" in storage.name and "ImagePositionPatient" not in header
+    if is_picture or header.get("SamplesPerPixel", 1) > 1 or (storage and "Raw Data" in storage.name):
+        return "a screen capture"
+    return ""
+
+
+def _frames(path: Path, header: Dataset) -> list[Frame]:
+    if not header.Rows or not header.BitsAllocated:
+        raise ValueError("no image")
+    per_frame = header.get("PerFrameFunctionalGroupsSequence") or [Dataset()]
+    shared = (header.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
+    frames = []
+    for number, own in enumerate(per_frame):
+        position, orientation, measures, rescale = (
+            (own.get(name) or shared.get(name) or [header])[0]
+            for name in (
+                "PlanePositionSequence",
+                "PlaneOrientationSequence",
+                "PixelMeasuresSequence",
+                "PixelValueTransformationSequence",
+            )
+        )
+        frames.append(
+            Frame(
+                path,
+                header,
+                number if len(per_frame) > 1 else None,
+                np.array(position.ImagePositionPatient, float).reshape(3),
+                np.array(orientation.ImageOrientationPatient, float).reshape(6),
+                tuple(map(float, measures.PixelSpacing)),
+                float(rescale.get("RescaleSlope") or 1),
+                float(rescale.get("RescaleIntercept") or 0),
+            )
+        )
+    return frames
+
+
+def _series_key(frame: Frame) -> tuple[Any, ...]:
+    keywords = ("PatientID", "SeriesInstanceUID", "SeriesNumber", "ConvolutionKernel", "Rows", "Columns")
+    geometry = np.round([*frame.cosines, *frame.pixel_mm], 2) + 0.0
+    return (*(text(frame.header, keyword) for keyword in keywords), *geometry.tolist())
+
+
+def _separate(frames: list[Frame]) -> list[Series]:
+    """Drop copies of files, and part acquisitions that cover the same anatomy twice."""
+    series = Series(frames)
+    copies = {index + 1 for index in series.repeats if _same_image(*series.frames[index : index + 2])}
+    frames = [frame for index, frame in enumerate(series.frames) if index not in copies]
+    parts = sorted(map(Series, _acquisitions(frames)), key=lambda part: part.heights[0])
+    # Step-and-shoot scanners number each rotation, and those belong together.
+    if any(after.heights[0] < before.heights[-1] + _SAME_POSITION_MM for before, after in itertools.pairwise(parts)):
+        return [found for part in parts for found in _separate(part.frames)]
+    return [Series(frames)]
+
+
+def _acquisitions(frames: list[Frame]) -> list[list[Frame]]:
+    """By their numbers, or else where the table turns back in the order of the images."""
+    numbered = defaultdict(list)
+    for frame in frames:
+        numbered[text(frame.header, "AcquisitionNumber")].append(frame)
+    images = {frame.header.get("InstanceNumber") or 0: frame for frame in frames}
+    if len(numbered) > 1 or len(images) < len(frames):
+        return list(numbered.values())
+    ordered = [images[number] for number in sorted(images)]
+    steps = np.diff(np.array([frame.position for frame in ordered]) @ ordered[0].normal)
+    edges = [0, *(np.flatnonzero(steps * np.sign(steps).sum() < 0) + 1), len(ordered)]
+    sweeps = [ordered[start:stop] for start, stop in itertools.pairwise(edges)]
+    # Shuffled numbers also turn back, but every few slices.
+    return sweeps if min(map(len, sweeps)) >= _SHORTEST_SWEEP else [frames]
+
+
+def _same_image(first: Frame, second: Frame) -> bool:
+    if first.number != second.number:
+        return False
+    return bool(pydicom.dcmread(first.path, force=True).PixelData == pydicom.dcmread(second.path, force=True).PixelData)
+
+
+def _label(found: list[Series]) -> None:
+    numbers = [text(series.header, "SeriesNumber") or "0" for series in found]
+    for index, (series, number) in enumerate(zip(found, numbers, strict=True)):
+        series.label = number if numbers.count(number) == 1 else f"{number}.{numbers[: index + 1].count(number)}"

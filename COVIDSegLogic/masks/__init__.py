@@ -1,0 +1,1 @@
+"""Segments, labels and the drafts that they are drawn from."""

@@ -1,0 +1,148 @@
+"""A DICOM Segmentation of the source series."""
+
+import hashlib
+import warnings
+from typing import Any
+
+import highdicom
+import numpy as np
+from pydicom import uid
+from pydicom.dataset import Dataset
+from pydicom.sr.codedict import codes
+
+from .. import __version__
+from ..imaging.boxes import Array, moved, whole
+from ..imaging.orientation import Orientation
+from ..imaging.regrid import placed
+from ..imaging.volume import Volume
+from ..io.dicom.series import Series, text
+from ..io.scan import Scan
+from ..masks.kinds import LAYERS, LUNG_CODE, Code, Kind, Layer
+from ..masks.labels import Labels
+
+# highdicom copies these from the source, and de-identified series often lack them.
+_MAY_BE_EMPTY = (
+    "PatientID",
+    "PatientName",
+    "PatientBirthDate",
+    "PatientSex",
+    "AccessionNumber",
+    "StudyID",
+    "StudyDate",
+    "StudyTime",
+    "ReferringPhysicianName",
+    "PositionReferenceIndicator",
+)
+EQUIPMENT: dict[str, Any] = {
+    "manufacturer": "COVIDSeg",
+    "manufacturer_model_name": "COVIDSeg",
+    "software_versions": __version__,
+    "device_serial_number": "1",
+}
+
+
+def concept(code: Code) -> highdicom.sr.CodedConcept:
+    return highdicom.sr.CodedConcept(code.value, code.scheme, code.meaning)
+
+
+def segment_kinds(labels: Labels) -> list[Kind]:
+    """In the order of their segment numbers."""
+    return [kind for layer in LAYERS for kind in labels.kinds_in(layer)]
+
+
+def source_images(series: Series) -> tuple[list[Dataset], list[str]]:
+    """The series' headers, made fit to refer to, and what the user should know of that."""
+    sources = [_shallow_copy(header) for header in {id(frame.header): frame.header for frame in series.frames}.values()]
+    mended = set()
+    for source in sources:
+        for keyword in _MAY_BE_EMPTY:
+            source.setdefault(keyword, None)
+        if source.PatientSex not in ("M", "F", "O"):
+            source.add_new("PatientSex", "CS", None)
+        study = [text(source, keyword) for keyword in ("PatientID", "StudyDate", "StudyTime", "StudyInstanceUID")]
+        own = [text(source, keyword) for keyword in ("SeriesInstanceUID", "SeriesNumber", "ImagePositionPatient")]
+        for keyword, parts in (
+            ("StudyInstanceUID", []),
+            ("FrameOfReferenceUID", []),
+            ("SeriesInstanceUID", own[:2]),
+            ("SOPInstanceUID", own),
+        ):
+            if not uid.UID(text(source, keyword), validation_mode=0).is_valid:
+                digest = hashlib.sha256("|".join([keyword, *study, *parts]).encode()).digest()
+                source.add_new(keyword, "UI", f"2.25.{int.from_bytes(digest[:16])}")
+                mended.add(keyword)
+    notice = (
+        f"The source has no valid {', '.join(sorted(mended))}, "
+        "so the DICOM output has new ones and a PACS may not link it."
+    )
+    return sources, [notice] * bool(mended)
+
+
+def _shallow_copy(header: Dataset) -> Dataset:
+    """Its elements are shared, so replace them rather than set them. A deep copy is slow."""
+    copied = Dataset(header)
+    copied.file_meta = header.file_meta
+    return copied
+
+
+def algorithm_type(labels: Labels) -> str:
+    return "MANUAL" if not labels.source else "AUTOMATIC" if labels.is_untouched_draft() else "SEMIAUTOMATIC"
+
+
+def build_segmentation(scan: Scan, labels: Labels, sources: list[Dataset]) -> highdicom.seg.Segmentation:
+    kinds, how = segment_kinds(labels), algorithm_type(labels)
+    model = f"model {labels.source.model_hash[:12]}" if labels.source else None
+    algorithm = highdicom.AlgorithmIdentificationSequence(
+        "COVIDSeg", codes.cid7162.ArtificialIntelligence, __version__, model
+    )
+    layers = {layer: _on_source_frames(scan, labels, layer) for layer in LAYERS}
+    masks = np.empty((len(kinds), *layers["lesion"].shape), bool)
+    descriptions = []
+    for number, kind in enumerate(kinds, 1):
+        np.equal(layers[kind.layer], kind.value, out=masks[number - 1])
+        description = highdicom.seg.SegmentDescription(
+            number,
+            kind.name,
+            concept(kind.category),
+            concept(kind.code),
+            how,
+            algorithm if labels.source else None,
+            anatomic_regions=[concept(LUNG_CODE)] if kind.layer == "lesion" else None,
+            display_color=highdicom.color.CIELabColor.from_rgb(*(round(255 * part) for part in kind.colour)),
+        )
+        if kind.modifier:
+            description.SegmentedPropertyTypeCodeSequence[0].SegmentedPropertyTypeModifierCodeSequence = [
+                concept(kind.modifier)
+            ]
+        descriptions.append(description)
+    with warnings.catch_warnings():
+        # They quote the source's malformed values, which may be the patient's name.
+        warnings.simplefilter("ignore")
+        return highdicom.seg.Segmentation(
+            sources,
+            np.moveaxis(masks, 0, -1),
+            "BINARY",
+            descriptions,
+            series_instance_uid=highdicom.UID(),
+            series_number=900,
+            sop_instance_uid=highdicom.UID(),
+            instance_number=1,
+            content_label="COVIDSEG",
+            series_description="COVIDSeg segmentation (research use)",
+            **EQUIPMENT,
+        )
+
+
+def _on_source_frames(scan: Scan, labels: Labels, layer: Layer) -> Array:
+    """One plane for each of the source's frames, in the order of `source_images`."""
+    assert scan.series
+    grid, frames, heights = scan.volume.grid, scan.series.frames, scan.series.heights
+    volume = Orientation.of(labels.grid, like=grid).turn(Volume(labels.layer(layer), labels.grid))
+    if volume.grid.box_in(grid) is None and volume.grid.shape == (len(frames), *grid.shape[1:]):
+        # Slicer keeps a tilted or uneven series slice for slice, and mends its geometry with a transform.
+        planes = volume.array
+    else:
+        planes = volume.array if volume.grid.matches(grid) else moved(*placed(volume, grid), whole(grid.shape))
+        if len(planes) != len(frames):
+            planes = planes[np.rint((heights - heights[0]) / np.ptp(heights) * (len(planes) - 1)).astype(int)]
+    return planes if frames[0].number is None else planes[np.argsort([frame.number or 0 for frame in frames])]

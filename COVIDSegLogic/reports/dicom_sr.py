@@ -1,0 +1,93 @@
+"""A TID 1500 measurement report on a DICOM Segmentation."""
+
+import warnings
+from typing import Any
+
+import highdicom
+from highdicom import sr
+from pydicom.dataset import Dataset
+from pydicom.sr.codedict import codes
+
+from .. import __version__
+from ..findings.measurements import Figures
+from ..masks.kinds import CONSOLIDATION, GROUND_GLASS, LEFT_LUNG, LESION, LUNG_CODE, LUNGS, RIGHT_LUNG, Code, Kind
+from ..masks.labels import Labels
+from .dicom_seg import EQUIPMENT, algorithm_type, concept, segment_kinds
+
+_DEVICE_UID = "2.25.241509325581942163745130948216417209871"
+_CM3, _PERCENT = Code("UCUM", "cm3", "cubic centimeter"), Code("UCUM", "%", "percent")
+
+
+def _own(value: str, meaning: str) -> sr.CodedConcept:
+    """For what the standard has no code."""
+    return concept(Code("99COVIDSEG", value, meaning))
+
+
+def build_report(segmentation: Dataset, sources: list[Dataset], labels: Labels, figures: Figures) -> Dataset:
+    device = sr.ObserverContext(codes.DCM.Device, sr.DeviceObserverIdentifyingAttributes(_DEVICE_UID, name="COVIDSeg"))
+    evaluations = [
+        sr.QualitativeEvaluation(
+            _own("METHOD", "Segmentation method"), _own(how := algorithm_type(labels), how.capitalize())
+        ),
+        sr.QualitativeEvaluation(
+            _own("PARTIAL", "Lungs cut off by the scan"), codes.SCT.Yes if figures["partial"] else codes.SCT.No
+        ),
+    ]
+    groups: list[Any] = [
+        sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
+            sr.TrackingIdentifier(highdicom.UID(), kind.name),
+            referenced_segment=sr.ReferencedSegment(
+                segmentation.SOPClassUID,
+                segmentation.SOPInstanceUID,
+                number,
+                source_series=sr.SourceSeriesForSegmentation(sources[0].SeriesInstanceUID),
+            ),
+            finding_type=concept(kind.code),
+            finding_sites=[sr.FindingSite(concept(LUNG_CODE), concept(kind.modifier) if kind.modifier else None)],
+            measurements=_measurements(kind, figures),
+            qualitative_evaluations=evaluations,
+        )
+        for number, kind in enumerate(segment_kinds(labels), 1)
+    ]
+    groups.append(
+        sr.MeasurementsAndQualitativeEvaluations(
+            sr.TrackingIdentifier(highdicom.UID(), "All lesions"),
+            finding_type=concept(LESION.code),
+            algorithm_id=sr.AlgorithmIdentification("COVIDSeg", __version__),
+            measurements=[_volume(figures["lesion_cm3"]), *_involvement(figures)],
+            qualitative_evaluations=evaluations,
+        )
+    )
+    with warnings.catch_warnings():
+        # They quote the source's malformed values, which may be the patient's name.
+        warnings.simplefilter("ignore")
+        return sr.Comprehensive3DSR(
+            [*sources, segmentation],
+            sr.MeasurementReport(
+                sr.ObservationContext(observer_device_context=device), codes.LN.CTUnspecifiedBodyRegion, groups
+            )[0],
+            series_instance_uid=highdicom.UID(),
+            series_number=901,
+            sop_instance_uid=highdicom.UID(),
+            instance_number=1,
+            is_complete=True,
+            series_description="COVIDSeg measurements (research use)",
+            **EQUIPMENT,
+        )
+
+
+def _volume(cm3: float) -> sr.Measurement:
+    return sr.Measurement(codes.SCT.Volume, cm3, concept(_CM3))
+
+
+def _involvement(figures: Figures) -> list[sr.Measurement]:
+    share = figures["involvement_percent"]
+    return [] if share is None else [sr.Measurement(_own("INVOLVEMENT", "Lung involvement"), share, concept(_PERCENT))]
+
+
+def _measurements(kind: Kind, figures: Figures) -> list[sr.Measurement]:
+    if kind.layer == "lungs":
+        part = {LEFT_LUNG: figures["left"], RIGHT_LUNG: figures["right"], LUNGS: figures}[kind]
+        return [] if part["lung_cm3"] is None else [_volume(part["lung_cm3"]), *_involvement(part)]
+    classes = {GROUND_GLASS: figures["ground_glass_cm3"] or 0.0, CONSOLIDATION: figures["consolidation_cm3"] or 0.0}
+    return [_volume(classes.get(kind, figures["lesion_cm3"] - sum(classes.values())))]

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, progress, logging, safe writing and versioned records."""

@@ -1,0 +1,1 @@
+"""What a user does. The command line, Python callers and the worker all come through here."""

@@ -1,0 +1,89 @@
+import dataclasses
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from COVIDSegLogic import Grid, Volume
+from COVIDSegLogic.editing import clicks
+from COVIDSegLogic.editing.pins import Pins
+from COVIDSegLogic.editing.revision import Revision
+from COVIDSegLogic.imaging.boxes import whole
+from COVIDSegLogic.imaging.orientation import Orientation
+from COVIDSegLogic.masks.draft import Draft
+from COVIDSegLogic.masks.labels import Source
+from COVIDSegLogic.masks.metrics import dice
+
+
+def speck(own_work):
+    """A disc of 4 mm radius on one thick slice, drawn by the model or by a person."""
+    grid = Grid.axial((5, 60, 60), (6, 0.7, 0.7))
+    disc = np.zeros(grid.shape, bool)
+    disc[2] = np.hypot(*(np.indices((60, 60)) - 30)) < 6
+    packed = np.where(disc & (not own_work), 230 << 8, 0).astype(np.uint16) | 0b0101
+    revision = Revision(Draft(packed, whole(grid.shape), grid, Source("m", "")))
+    if own_work:
+        revision = revision.pinning(Pins.holding(disc.view(np.uint8), np.flatnonzero(disc)))
+    return revision, Volume(np.where(disc, -500, -850), grid)
+
+
+@pytest.mark.parametrize(
+    ("own_work", "column", "whole_speck"),
+    [(False, 30, True), (False, 33, True), (False, 35, False), (True, 30, True), (True, 33, False), (True, 35, False)],
+)
+def test_a_speck_goes_whole_unless_the_click_is_on_its_edge(own_work, column, whole_speck):
+    revision, scan = speck(own_work)
+    after = clicks.remove_lesion(revision, scan, (2, 30, column)).labels.lesion
+    left = np.count_nonzero(after) / np.count_nonzero(revision.labels.lesion)
+    assert not after[2, 30, column]
+    assert left == 0 if whole_speck else left > 0.5
+
+
+@settings(max_examples=12)
+@given(
+    st.tuples(st.sampled_from([0, 17, 25, 39]), *[st.sampled_from([0, 40, 86, 120, 142, 179])] * 2), st.floats(0.1, 0.9)
+)
+def test_a_click_anywhere_changes_its_voxel_in_one_direction_within_its_reach(phantom, draft, voxel, threshold):
+    before = Revision(draft, threshold)
+    was = before.labels.lesion > 0
+    after = (clicks.remove_lesion if was[voxel] else clicks.add_lesion)(before, phantom[0], voxel)
+    changed = after.labels.lesion != before.labels.lesion
+    assert changed[voxel]
+    assert (was[changed] == was[voxel]).all()
+    assert (np.abs(np.argwhere(changed) - voxel) * draft.grid.spacing <= 48 + draft.grid.spacing).all()
+
+
+@pytest.mark.parametrize("orientation", [Orientation((2, 0, 1), ()), Orientation((1, 2, 0), (0, 2))])
+def test_a_click_does_much_the_same_in_any_axis_order(phantom, draft, orientation):
+    scan, under_drawn = phantom[0], dataclasses.replace(draft, packed=draft.packed & 0xFF)
+    marked = np.zeros(scan.grid.shape, bool)
+    marked[25, 86, 142] = True
+    expected = clicks.add_lesion(Revision(under_drawn), scan, (25, 86, 142)).labels.lesion
+    turned = orientation.turn(scan)
+    revision = Revision(Draft.from_volume(under_drawn.volume, turned.grid, draft.source))
+    found = clicks.add_lesion(revision, turned, tuple(np.argwhere(orientation.turn_array(marked))[0])).labels.lesion
+    assert dice(found > 0, orientation.turn_array(expected) > 0) > 0.85
+
+
+def test_a_removed_lesion_does_not_return_as_a_ring(phantom, draft):
+    revision = clicks.remove_lesion(Revision(draft), phantom[0], (25, 86, 142))
+    near = np.s_[22:29, 72:100, 132:152]
+    assert Revision(draft).labels.lesion[near].sum() > 1000
+    assert not revision.labels.lesion[near].any()
+    assert np.count_nonzero(dataclasses.replace(revision, threshold=0.3).labels.lesion[near]) < 20
+    assert np.array_equal(revision.labels.lesion[:, :, :90], Revision(draft).labels.lesion[:, :, :90])
+
+
+@pytest.mark.parametrize("in_lung_mask", [True, False])
+def test_one_click_adds_a_lesion_that_the_model_missed_outright(phantom, draft, in_lung_mask):
+    scan, truth = phantom
+    missed = np.zeros(scan.grid.shape, bool)
+    missed[20:31, 65:105, 128:160] = True
+    lesion = missed & (truth.lesion > 0)
+    packed = draft.packed.copy()
+    packed[missed[draft.box]] &= 0xFF
+    packed[lesion[draft.box]] &= 0xFF if in_lung_mask else 0b1100
+    labels = clicks.add_lesion(Revision(dataclasses.replace(draft, packed=packed)), scan, (25, 86, 142)).labels
+    assert dice(labels.lesion[missed] > 0, lesion[missed]) > 0.7
+    assert (labels.lungs[(labels.lesion > 0) & missed] == 1).all()

@@ -1,0 +1,56 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+import COVIDSegLogic as engine
+from COVIDSegLogic.imaging.interpolation import axis_weights
+from COVIDSegLogic.imaging.orientation import upright
+from COVIDSegLogic.inference.devices import CPU
+from COVIDSegLogic.inference.preprocessing import WorkingGrid
+from COVIDSegLogic.inference.sharpness import blurred, softened, softening_for
+from COVIDSegLogic.io.scan import read_scan
+
+
+@pytest.fixture(scope="module")
+def kernels(real, clean):
+    """One real scan in a lung kernel and in a standard one."""
+    return read_scan(real("lungdx_a0002_sharp")).volume, clean
+
+
+@given(st.integers(1, 30), st.integers(1, 30), st.floats(-0.08, 0.25))
+def test_softened_weights_do_what_blurring_afterwards_does(size, new_size, softening):
+    plane, weights = np.random.default_rng(0).random((size, size), np.float32), axis_weights(size, new_size)
+    soft = softened(weights, softening)
+    expected = blurred(torch.from_numpy(weights @ plane @ weights.T)[None], softening)[0]
+    assert np.allclose(soft @ plane @ soft.T, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("hu", [-1024.0, -800.0, 40.0])
+def test_slices_without_any_detail_are_no_trouble(hu):
+    assert -0.1 < softening_for(torch.full((3, 90, 90), hu), 0.9) <= 0.25
+
+
+def test_two_real_kernels_look_more_alike_to_the_network(kernels):
+    def difference(preprocessing):
+        sharp, soft = (WorkingGrid(upright(scan), preprocessing, CPU).image() for scan in kernels)
+        return (sharp - soft)[(soft > -950) & (soft < -500)].std()
+
+    preprocessing = engine.models()["default"].preprocessing
+    assert difference(preprocessing) < 0.7 * difference(dataclasses.replace(preprocessing, sharpness=0))
+
+
+def test_two_real_kernels_give_one_volume(kernels):
+    sharp, soft = (engine.segment(scan).measurements["lesion_cm3"] for scan in kernels)
+    assert sharp == pytest.approx(soft, rel=0.1, abs=2)
+
+
+def test_a_softer_kernel_changes_a_pneumonias_volume_little(real):
+    scan = read_scan(real("ctmd_cap002")).volume
+    softer = engine.Volume(ndimage.gaussian_filter(scan.array, (0, 1, 1)), scan.grid)
+    before, after = (engine.segment(one).measurements["lesion_cm3"] for one in (scan, softer))
+    assert after == pytest.approx(before, rel=0.1)

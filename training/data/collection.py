@@ -1,0 +1,87 @@
+"""Read a data set's labelled cases once, for training and for scoring."""
+
+import hashlib
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from COVIDSegLogic.imaging.hounsfield import check_ct, fingerprint
+from COVIDSegLogic.imaging.volume import Volume
+from COVIDSegLogic.io.images import read_image
+from COVIDSegLogic.io.label_files import Answers, label_files, read_labels
+from COVIDSegLogic.masks.kinds import CONSOLIDATION, GROUND_GLASS
+from COVIDSegLogic.masks.labels import Labels
+from COVIDSegLogic.support.errors import COVIDSegError
+from COVIDSegLogic.support.progress import Progress
+
+from ..recipes.recipe import Recipe
+from .dataset import Case
+from .preparation import prepare
+from .prepared import PreparedCase, map_spooled, spool
+from .splits import merged_patients
+
+
+@dataclass(frozen=True)
+class Member:
+    case: Case
+    prepared: PreparedCase
+    fingerprint: str
+    has_classes: bool
+    content: str
+    """Changes when the scan or its labels do."""
+
+
+def load_case(case: Case, answers: Answers = None) -> tuple[Volume, Labels]:
+    scan = read_image(case.scan)
+    try:
+        check_ct(scan)
+    except COVIDSegError as error:
+        raise COVIDSegError(f"{case.scan}: {error}") from error
+    if not label_files(case.scan.parent):
+        return scan, Labels.empty(scan.grid)
+    labels = read_labels(case.scan.parent, scan.grid, answers)
+    if not labels.kinds_in("lesion"):
+        raise COVIDSegError(f"The labels in {case.scan.parent} have no lesion segment. Add one, empty if it is clear.")
+    return scan, labels
+
+
+def collect(
+    cases: Sequence[Case],
+    recipe: Recipe,
+    scratch: Path,
+    progress: Progress,
+    *,
+    lung_rule: bool,
+    include_drafts: bool = False,
+    answers: Answers = None,
+) -> tuple[list[Member], list[str]]:
+    """The usable cases, and notices of those left out."""
+    members: list[Member] = []
+    unlabelled = drafts = 0
+    # The system removes such a file with its last mapping, so no copy of a scan outlives even a killed process.
+    with tempfile.TemporaryFile(dir=scratch) as file:
+        for number, case in enumerate(cases):
+            progress(number / len(cases), f"Reading case {number + 1} of {len(cases)}")
+            if not label_files(case.scan.parent) and case.scan.parent.name not in recipe.data.clear_cases:
+                unlabelled += 1
+                continue
+            scan, labels = load_case(case, answers)
+            if not (include_drafts or case.reviewed) and labels.is_untouched_draft():
+                drafts += 1
+                continue
+            prepared = prepare(case.patient, scan, labels, recipe.preprocessing, lung_rule)
+            content = hashlib.sha256(prepared.targets.data).hexdigest() + (known_as := fingerprint(scan))
+            spool(prepared, file)
+            has_classes = bool(labels.kinds & {GROUND_GLASS, CONSOLIDATION})
+            members.append(Member(case, prepared, known_as, has_classes, content))
+        notices = [f"Cases left out for having no labels: {unlabelled}."] * bool(unlabelled)
+        if drafts:
+            notices.append(f"Cases left out as untouched model drafts: {drafts}. Ask to include drafts to use them.")
+        if not members:
+            raise COVIDSegError(" ".join(["The data set has no case to train on.", *notices]))
+        map_spooled([member.prepared for member in members], file)
+    patients = merged_patients([member.case.patient for member in members], [member.fingerprint for member in members])
+    for member, patient in zip(members, patients, strict=True):
+        member.prepared.patient = patient
+    return members, notices

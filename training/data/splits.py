@@ -1,0 +1,27 @@
+"""Split by patient, never by scan or slice."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from ..recipes.recipe import Data
+
+
+def merged_patients(patients: Sequence[str], fingerprints: Sequence[str]) -> list[str]:
+    """Each case's patient, where names that share a scan are one patient."""
+    merged = list(patients)
+    first: dict[str, int] = {}
+    for index, fingerprint in enumerate(fingerprints):
+        kept, dropped = merged[first.setdefault(fingerprint, index)], merged[index]
+        merged = [kept if patient == dropped else patient for patient in merged]
+    return merged
+
+
+def patients_to_test(patients: Collection[str], seen: Collection[str], settings: Data, seed: int) -> set[str]:
+    """Who is left out of training. Nobody in `seen` is: the starting model has learnt from them."""
+    unseen = sorted(set(patients) - set(seen))
+    named = {patient.casefold() for patient in settings.test_patients}
+    if named & {patient.casefold() for patient in patients}:
+        return {patient for patient in unseen if patient.casefold() in named}
+    count = min(len(unseen), int(len(set(patients)) * settings.test_share + 1e-9))
+    return {unseen[index] for index in np.random.default_rng(seed).permutation(len(unseen))[:count]}

@@ -1,0 +1,97 @@
+"""From prepared cases to a trained model."""
+
+import copy
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+
+from COVIDSegLogic.inference.devices import CPU, choose_device
+from COVIDSegLogic.inference.model import Model
+from COVIDSegLogic.model.card import CARD_FILE, WEIGHTS_FILE, Card
+from COVIDSegLogic.model.networks.architectures import build_network
+from COVIDSegLogic.model.networks.base import Network
+from COVIDSegLogic.model.networks.imported import trust
+from COVIDSegLogic.support.atomic import new_folder, write_json
+from COVIDSegLogic.support.errors import COVIDSegError, one_line
+
+from ..data.collection import Member
+from ..recipes.recipe import Recipe
+from . import processes
+from .checkpoint import Checkpoint, Position, to_safetensors
+from .loop import Report, Trainer
+
+
+def new_network(recipe: Recipe) -> Network:
+    trust(recipe.architecture)
+    torch.manual_seed(recipe.seed)
+    network = build_network(recipe.architecture, recipe.preprocessing.channels, len(recipe.classes), recipe.options)
+    if recipe.sampling.patch % network.size_multiple:
+        raise COVIDSegError(
+            f"{recipe.architecture} needs a patch that is a multiple of {network.size_multiple}. Change the recipe."
+        )
+    return network
+
+
+@dataclass
+class Fitting:
+    recipe: Recipe
+    members: Sequence[Member]
+    validation: Sequence[Member] = ()
+    parent: Model | None = None
+    notices: list[str] = field(default_factory=list)
+
+    def run(self, name: str, work: Path, device: str, minutes: float | None, report: Report) -> tuple[Model, Position]:
+        """`work` holds the checkpoint."""
+        recipe, parent = self.recipe, self.parent
+        contents = [[member.content for member in group] for group in (self.members, self.validation)]
+        inputs = json.dumps([recipe.for_card(), parent and parent.card.weights_sha256, contents])
+        checkpoint = Checkpoint(work / "checkpoint.safetensors", hashlib.sha256(inputs.encode()).hexdigest())
+        where, self.notices = choose_device(device)
+        learnt, validation = ([member.prepared for member in group] for group in (self.members, self.validation))
+        while True:
+            network = copy.deepcopy(parent.network) if parent else new_network(recipe)
+            try:
+                trainer = Trainer(network, learnt, recipe, processes.join(where), parent, validation)
+                position = trainer.run(checkpoint, report, minutes)
+                return Model(name, self._card(network, position, trainer.epoch_steps, where), network), position
+            except (RuntimeError, AssertionError) as error:
+                if where == CPU or processes.count() > 1:
+                    raise
+                self.notices.append(f"The GPU failed, so training went on on the CPU ({one_line(error)[:200]}).")
+                where = CPU
+
+    def _card(self, network: Network, position: Position, epoch_steps: int, device: torch.device) -> Card:
+        recipe, parent = self.recipe, self.parent
+        seen = {member.fingerprint for member in (*self.members, *self.validation)}
+        return Card(
+            recipe.architecture,
+            recipe.preprocessing,
+            recipe.classes,
+            hashlib.sha256(to_safetensors(network.state_dict())).hexdigest(),
+            postprocessing=recipe.postprocessing,
+            options=recipe.options,
+            recipe=recipe.for_card(),
+            training={
+                "started_from": {"name": parent.name, "hash": parent.card.weights_sha256} if parent else None,
+                "cases": len(self.members),
+                "patients": len({member.prepared.patient for member in self.members}),
+                "steps": position.step,
+                "steps_per_epoch": epoch_steps,
+                "minutes": position.seconds / 60,
+                "device": device.type,
+                "torch": str(torch.__version__),
+            },
+            licence=recipe.licence,
+            credits=recipe.credits,
+            fingerprints=tuple(sorted(seen.union(parent.card.fingerprints if parent else ()))),
+        )
+
+
+def save_model(model: Model, folder: Path) -> None:
+    with new_folder(folder) as staging:
+        (staging / WEIGHTS_FILE).write_bytes(to_safetensors(model.network.state_dict()))
+        write_json(staging / CARD_FILE, model.card.to_record())

@@ -1,0 +1,68 @@
+"""Score label files against each other."""
+
+from pathlib import Path
+from typing import Any
+
+from COVIDSegLogic.imaging.boxes import moved, whole
+from COVIDSegLogic.imaging.regrid import placed
+from COVIDSegLogic.imaging.volume import Grid, Volume
+from COVIDSegLogic.io.images import image_files
+from COVIDSegLogic.io.label_files import Answers, label_files, read_labels
+from COVIDSegLogic.masks.labels import UNLABELLED, Labels
+from COVIDSegLogic.masks.metrics import hausdorff_mm
+from COVIDSegLogic.support.errors import COVIDSegError
+
+from .scoring import mean_scores, score_labels
+
+
+def evaluate(prediction: Path, truth: Path, answers: Answers = None) -> dict[str, Any]:
+    if prediction.is_file() or truth.is_file() or _is_one_case(truth) or not truth.exists():
+        return _score(prediction, truth, answers)
+    predicted, real = _cases(prediction), _cases(truth)
+    if missing := sorted(real.keys() - predicted.keys()):
+        raise COVIDSegError(f"{prediction} has no prediction for {', '.join(missing[:5])}. Name the cases alike.")
+    cases = {name: _score(predicted[name], path, answers) for name, path in real.items()}
+    defined = [{key: value for key, value in scores.items() if value is not None} for scores in cases.values()]
+    return {**mean_scores(defined), "cases": cases}
+
+
+def _is_one_case(folder: Path) -> bool:
+    return folder.is_dir() and bool(image_files(folder).keys() & {"ct", "lesion", "pattern", "segmentation.seg"})
+
+
+def _cases(folder: Path) -> dict[str, Path]:
+    found = {stem.removesuffix(".seg"): path for stem, path in image_files(folder).items()}
+    found |= {path.name.lower(): path for path in sorted(folder.iterdir()) if path.is_dir() and label_files(path)}
+    if not found:
+        raise COVIDSegError(f"{folder} holds no labels. Give a label file, or a folder of them or of case folders.")
+    return found
+
+
+def _score(prediction: Path, truth: Path, answers: Answers) -> dict[str, Any]:
+    real = read_labels(truth, answers=answers)
+    predicted = read_labels(prediction, answers=answers)
+    # Slicer crops its files, and what lies outside the truth's crop is a false positive all the same.
+    grid = _covering(real.grid, predicted.grid)
+    predicted, real = _on(predicted, grid), _on(real, grid)
+    drawn = real.lesion != UNLABELLED
+    distance = hausdorff_mm((predicted.lesion > 0) & drawn, (real.lesion > 0) & drawn, grid.affine)
+    return {**score_labels(predicted, real), "hausdorff_mm": distance}
+
+
+def _covering(grid: Grid, other: Grid) -> Grid:
+    corners = grid.to_index(other.to_lps(other.corners)).round().astype(int)
+    box = tuple(
+        slice(min(0, axis.min()), max(size, axis.max() + 1)) for axis, size in zip(corners.T, grid.shape, strict=True)
+    )
+    if any(side.stop <= axis.min() or axis.max() < 0 for side, axis in zip(whole(grid.shape), corners.T, strict=True)):
+        raise COVIDSegError("The two sets of labels lie in different places. Check that both are of the same scan.")
+    return grid.cropped(box)
+
+
+def _on(labels: Labels, grid: Grid) -> Labels:
+    if labels.grid.matches(grid):
+        return labels
+    layers = (
+        moved(*placed(Volume(layer, labels.grid), grid), whole(grid.shape)) for layer in (labels.lesion, labels.lungs)
+    )
+    return Labels(next(layers), next(layers), grid, labels.kinds)
