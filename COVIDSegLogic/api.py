@@ -6,27 +6,45 @@ import importlib
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .editing.review import Review
-from .findings.measurements import Figures, measure_labels
+from .findings.follow_up import FollowUp, compare_examinations
+from .findings.measurements import Measurements
 from .imaging.volume import Volume
-from .io.label_files import read_labels
-from .io.layout import MEASUREMENTS_FILE
-from .io.results import check_replaceable
+from .io.layout import Output
+from .io.result_folder.folder import ResultFolder
 from .io.scan import Scan, read_scan
 from .model.card import Card, read_card
 from .model.catalogue import DEFAULT_MODEL, find_model, model_folders
-from .reports.outputs import Formats, write_outputs
-from .support.atomic import replacing_files, write_json
 from .support.errors import COVIDSegError
 from .support.locations import TRAINING_PACKAGE
 from .support.progress import Progress, portion, silent
-from .workflows.segmenting import Result, segment_scan, segmenter_for
+from .workflows.measuring import measure_file, read_examination
+from .workflows.segmenting import Result, read_identified, segment_scan, segmenter_for
+
+if TYPE_CHECKING:
+    from .workflows.cohorts import CohortRow
 
 
 def _as_scan(scan: str | Path | Volume, series: str | None) -> Scan:
-    return Scan(scan) if isinstance(scan, Volume) else read_scan(scan, series)
+    return Scan(scan) if isinstance(scan, Volume) else read_identified(scan, series)
+
+
+def _outputs(formats: Mapping[str, bool]) -> frozenset[Output]:
+    if unknown := sorted(formats.keys() - set(Output)):
+        raise COVIDSegError(f"There is no option {unknown[0]!r}. The outputs are {', '.join(Output)}.")
+    return frozenset(Output(name) for name, wanted in formats.items() if wanted)
+
+
+def _destination(
+    output: str | Path | None, formats: Mapping[str, bool], lobes: str | Path | None
+) -> tuple[ResultFolder | None, frozenset[Output]]:
+    asked = _outputs(formats)
+    if output is not None:
+        return ResultFolder(Path(output)), asked | {Output.CSV} if lobes else asked
+    if asked:
+        raise COVIDSegError(f"{min(asked).file_names[0]} needs a folder to go in. Give one with -o.")
+    return None, asked
 
 
 def segment(
@@ -43,27 +61,21 @@ def segment(
     """Outline the lungs and lesions of a chest CT, and with `output`, write the results to that folder.
 
     `formats` are `report`, `dicom`, `nifti` and `csv`. With `lobes`, the tables are written too.
+
+    Example: `segment("ct.nii.gz", "out", report=True).measurements.lesion_cm3`
     """
     find_model(model)
-    folder, wanted = _destination(output, formats | ({"csv": True} if lobes else {}))
-    if folder:
-        check_replaceable(folder)
+    result, asked = _destination(output, formats, lobes)
+    if result:
+        result.check_replaceable(asked)
     progress(0, "Reading the scan")
     # Importing torch takes about as long as reading a scan, so do both at once.
     with ThreadPoolExecutor(1) as pool:
         reading = pool.submit(_as_scan, scan, series)
         segmenter_for(model)
         read = reading.result()
-    return segment_scan(
-        read, folder, model, device, wanted, lobes=Path(lobes) if lobes else None, progress=portion(progress, 0.2, 1)
-    )
-
-
-def _destination(output: str | Path | None, formats: dict[str, bool]) -> tuple[Path | None, Formats]:
-    wanted = Formats(**formats)
-    if output is None and wanted.file_names:
-        raise COVIDSegError(f"{wanted.file_names[0]} needs a folder to go in. Give one with -o.")
-    return None if output is None else Path(output), wanted
+    lobes_path = Path(lobes) if lobes else None
+    return segment_scan(read, result, model, device, asked, lobes=lobes_path, progress=portion(progress, 0.2, 1))
 
 
 def measure(
@@ -76,35 +88,24 @@ def measure(
     details: bool = False,
     lobes: str | Path | None = None,
     **formats: bool,
-) -> Figures:
+) -> Measurements:
     """The figures of measurements.json for any labels, which are left as they are.
 
     `answers` says what unknown segments are. `details` or `lobes` adds the findings by lesion, region and lobe.
+
+    Example: `measure("ct.nii.gz", "edited.seg.nrrd", details=True).lesions[0].volume_cm3`
     """
-    from .findings.details import find_details
-    from .findings.lobes import read_lobes
-
-    folder, wanted = _destination(output, formats)
-    read, path = _as_scan(scan, series), Path(labels)
-    drawn = read_labels(path, read.volume.grid, answers)
-    if not drawn.kinds_in("lesion"):
-        raise COVIDSegError(f"{path} has no lesion segment, so there is nothing to measure. Give the lesions' labels.")
-    figures = measure_labels(drawn)
-    numbers = read_lobes(Path(lobes), drawn.grid, drawn.lungs) if lobes else None
-    found = find_details(read.volume, drawn, figures["partial"], numbers) if details or lobes else {}
-    notices = list(read.notices)
-    if folder:
-        review = Review.read(path if path.is_dir() else path.parent)
-        with replacing_files(folder) as staging:
-            write_json(staging / MEASUREMENTS_FILE, figures)
-            notices += write_outputs(staging, wanted, read, drawn, figures, review=review, lobes=numbers)
-    return figures | found | ({"notices": notices} if notices else {})
+    result, asked = _destination(output, formats, lobes)
+    read = Scan(scan) if isinstance(scan, Volume) else read_scan(scan, series)
+    lobes_path = Path(lobes) if lobes else None
+    return measure_file(read, Path(labels), result, asked, answers=answers, details=details, lobes=lobes_path)
 
 
-def compare(before: str | Path, after: str | Path, *, answers: Mapping[str, str] | None = None) -> dict[str, Any]:
-    """The change between two result folders of one patient."""
-    from .findings.follow_up import compare_examinations, read_examination
+def compare(before: str | Path, after: str | Path, *, answers: Mapping[str, str] | None = None) -> FollowUp:
+    """The change between two result folders of one patient.
 
+    Example: `compare("march", "april").left.lesion_cm3.change`
+    """
     return compare_examinations(read_examination(Path(before), answers), read_examination(Path(after), answers))
 
 
@@ -117,30 +118,22 @@ def batch(
     scheduler: str | None = None,
     progress: Progress = silent,
     **formats: bool,
-) -> list[dict[str, Any]]:
-    """Segment every scan in a folder, and return the rows of cohort.csv."""
-    from .workflows.cohorts import Settings, run_batch
+) -> list[CohortRow]:
+    """Segment every scan in a folder, and return the rows of cohort.csv.
 
-    return run_batch(
-        Path(folder), Path(output), Settings(find_model(model), device, Formats(**formats)), scheduler, progress
-    )
+    Example: `[row["lesion_cm3"] for row in batch("studies", "results")]`
+    """
+    from .workflows.cohorts import BatchSettings, run_batch
+
+    settings = BatchSettings(find_model(model), device, _outputs(formats))
+    return run_batch(Path(folder), Path(output), settings, scheduler, progress)
 
 
 def demo(output: str | Path, *, device: str = "auto", progress: Progress = silent) -> Result:
     """Segment a synthetic chest, and write it, the results and a picture to `output`."""
-    from .io.nrrd import write_nrrd
-    from .masks.phantom_labels import chest_phantom
-    from .reports.pictures import write_overview
+    from .workflows.demo import run_demo
 
-    folder = Path(output)
-    check_replaceable(folder)
-    progress(0, "Drawing a synthetic chest")
-    scan, _ = chest_phantom()
-    result = segment(scan, folder, device=device, progress=progress)
-    with replacing_files(folder) as staging:
-        write_nrrd(staging / "synthetic-ct.nrrd", scan.grid, [scan.array])
-        write_overview(staging / "synthetic-result.png", scan, result.labels, "Synthetic chest phantom, not a patient")
-    return result
+    return run_demo(Path(output), device, progress)
 
 
 def models() -> dict[str, Card]:
@@ -171,7 +164,7 @@ def import_dataset(source: str | Path, output: str | Path, *, progress: Progress
     )
 
 
-def evaluate(prediction: str | Path, truth: str | Path, *, answers: Mapping[str, str] | None = None) -> dict[str, Any]:
+def evaluate(prediction: str | Path, truth: str | Path, *, answers: Mapping[str, str] | None = None) -> Any:
     """Score the lesions of one label file against another's, or of each case in two folders."""
     module = importlib.import_module(f"{TRAINING_PACKAGE}.scores.evaluation")
-    return dict(module.evaluate(Path(prediction), Path(truth), answers))
+    return module.evaluate(Path(prediction), Path(truth), answers)

@@ -1,7 +1,9 @@
 import importlib.util
 import os
+import shutil
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from COVIDSegLogic.io.seg_nrrd import write_seg_nrrd
 from COVIDSegLogic.masks.phantom_labels import chest_phantom
 
 from . import real_data
+from .quick_patients import segment_by_rule
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -166,3 +169,16 @@ def clean(source):
 @pytest.fixture
 def slices(source):
     return [pydicom.dcmread(path) for path in sorted(source.iterdir())]
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """A copy of what COVIDSeg 0.3.0 stored of two synthetic chests."""
+    return shutil.copytree(TESTING / "stored" / "0.3.0", tmp_path / "stored")
+
+
+@pytest.fixture
+def quick_model(monkeypatch):
+    segmenter = types.SimpleNamespace(segment=segment_by_rule)
+    for module in ("api", "workflows.segmenting"):
+        monkeypatch.setattr(f"COVIDSegLogic.{module}.segmenter_for", lambda model: segmenter)

@@ -8,19 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from COVIDSegLogic.inference.model import Model
 from COVIDSegLogic.inference.pipeline import Segmenter
 from COVIDSegLogic.io.label_files import Answers
 from COVIDSegLogic.masks.labels import Labels
 from COVIDSegLogic.model.card import CARD_FILE, Card, read_card
 from COVIDSegLogic.model.catalogue import DEFAULT_MODEL, find_model
-from COVIDSegLogic.support.atomic import check_free
+from COVIDSegLogic.support.atomic import check_free, shared_lock
 from COVIDSegLogic.support.errors import COVIDSegError, NoLungsError
 from COVIDSegLogic.support.progress import Progress, portion, silent
 
-from .data.collection import Member, collect, load_case
+from .data.collection import TrainingCase, collect, load_case
 from .data.dataset import find_cases
 from .data.splits import patients_to_test
 from .fit import processes
@@ -63,7 +61,8 @@ def train(
     def report(share: float, position: Position) -> None:
         if on_losses:
             on_losses(position.losses)
-        progress(0.1 + 0.8 * share, f"Training: step {position.step}, loss {position.losses[-1][1]:.3f}")
+        stage = f"Training: step {position.step}, loss {position.losses[-1][1]:.3f}"
+        progress(0.1 + 0.8 * share, " ".join([*fitting.notices, stage]))
 
     with _work_folder(folder) as work:
         members, notices = collect(
@@ -120,8 +119,8 @@ def _work_folder(model_folder: Path) -> Iterator[Path]:
     work = _unfinished(model_folder) / (f"process {processes.rank()}" if processes.rank() else "")
     work.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(work / "lock", timeout=0).acquire()
-    except Timeout as error:
+        lock = shared_lock(work / "lock", 0).acquire()
+    except TimeoutError as error:
         raise COVIDSegError(f"{model_folder} is being trained by another process. Choose a new name.") from error
     try:
         with lock:
@@ -131,7 +130,9 @@ def _work_folder(model_folder: Path) -> Iterator[Path]:
             shutil.rmtree(work, ignore_errors=True)
 
 
-def _split(members: Sequence[Member], recipe: Recipe, parent: Model | None) -> tuple[list[Member], list[Member]]:
+def _split(
+    members: Sequence[TrainingCase], recipe: Recipe, parent: Model | None
+) -> tuple[list[TrainingCase], list[TrainingCase]]:
     known = set(parent.card.fingerprints if parent else ())
     seen = {member.prepared.patient for member in members if member.fingerprint in known}
     left_out = patients_to_test({member.prepared.patient for member in members}, seen, recipe.data, recipe.seed)
@@ -142,7 +143,12 @@ def _split(members: Sequence[Member], recipe: Recipe, parent: Model | None) -> t
 
 
 def _scores(
-    model: Model, parent: Model | None, members: Sequence[Member], device: str, answers: Answers, progress: Progress
+    model: Model,
+    parent: Model | None,
+    members: Sequence[TrainingCase],
+    device: str,
+    answers: Answers,
+    progress: Progress,
 ) -> dict[str, Any]:
     # A model without lungs borrows the default's, which must not have learnt from the scans that it is scored on.
     may_borrow = {member.fingerprint for member in members}.isdisjoint(
@@ -158,17 +164,18 @@ def _scores(
             # A model too weak to find the lungs scores as having found nothing.
             with suppress(NoLungsError):
                 predicted = segmenter.segment(scan, device).labels
-            scored.append((member.prepared.patient, score_labels(predicted, truth)))
+            scores = score_labels(predicted, truth, with_lungs=segmenter.finds_lungs)
+            scored.append((member.prepared.patient, scores))
     single = [len(member.prepared.hu) == 1 for member in members]
-    scores: dict[str, Any] = {"method": "Means by patient, on patients left out of training."}
+    record: dict[str, Any] = {"method": "Means by patient, on patients left out of training."}
     for group, wanted in (("volumes", False), ("single_slices", True)):
         if wanted in single:
-            scores[group] = summary([row for row, one in zip(rows[0], single, strict=True) if one == wanted])
+            record[group] = summary([row for row, one in zip(rows[0], single, strict=True) if one == wanted])
     if parent:
         new, old = map(summary, rows)
-        scores["comparison"] = {
+        record["comparison"] = {
             "old": old,
             "new": new,
             "verdict": verdict(old["dice_by_patient"], new["dice_by_patient"]),
         }
-    return scores
+    return record

@@ -1,5 +1,6 @@
 """The command line. It parses and prints; `api` does the work."""
 
+import dataclasses
 import gc
 import sys
 from pathlib import Path
@@ -10,69 +11,53 @@ import typer
 import COVIDSegLogic as engine
 
 from ..support.errors import COVIDSegError, one_line
-from .terminal import print_change, print_figures, print_json, print_table, progress_display, say
-
-app = typer.Typer(
-    help="Outline and measure COVID-19 lesions in chest CT. For research use: not a medical device.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+from ..support.logs import log_failure
+from .options import (
+    AsJson,
+    Device,
+    Lobes,
+    ModelName,
+    OutputFolder,
+    ScanPath,
+    Segments,
+    SeriesLabel,
+    answers_from,
+    app,
+    command,
 )
-
-ScanPath = Annotated[Path, typer.Argument(metavar="SCAN", help="A NIfTI or NRRD file, or a DICOM folder or zip.")]
-Output = Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")]
-ModelName = Annotated[str, typer.Option(help="A model's name or folder.")]
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
-SeriesLabel = Annotated[str | None, typer.Option(help="Which DICOM series, where there are several.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Segments = Annotated[
-    list[str] | None,
-    typer.Option("--segment", metavar="NAME=KIND", help="What an unknown segment or label value is, e.g. 2=lesion."),
-]
+from .terminal import print_change, print_json, print_measurements, print_table, progress_display, say
 
 
-Report = Annotated[bool, typer.Option("--report", help="Write report.pdf.")]
-Dicom = Annotated[bool, typer.Option("--dicom", help="Write a DICOM segmentation and measurement report.")]
-Nifti = Annotated[bool, typer.Option("--nifti", help="Write NIfTI label maps.")]
-Csv = Annotated[bool, typer.Option("--csv", help="Write tables of the totals, lesions and regions.")]
-Lobes = Annotated[Path | None, typer.Option(help="Another tool's lobes, for figures by lobe and the severity score.")]
-
-
-@app.command()
+@command
 def segment(
     scan: ScanPath,
-    output: Output,
+    output: OutputFolder,
     model: ModelName = "default",
     device: Device = "auto",
     series: SeriesLabel = None,
     lobes: Lobes = None,
-    report: Report = False,
-    dicom: Dicom = False,
-    nifti: Nifti = False,
-    csv: Csv = False,
+    **formats: bool,
 ) -> None:
     """Outline the lungs and lesions of a chest CT, and measure them."""
-    formats = {"report": report, "dicom": dicom, "nifti": nifti, "csv": csv}
     with progress_display() as progress:
         result = engine.segment(
             scan, output, model=model, device=device, series=series, lobes=lobes, progress=progress, **formats
         )
     say(result.notices)
-    print_figures(result.measurements)
+    print_measurements(result.measurements)
 
 
-@app.command()
-def demo(output: Output = Path("covidseg-demo"), device: Device = "auto") -> None:
+@command
+def demo(output: OutputFolder = Path("covidseg-demo"), device: Device = "auto") -> None:
     """Segment a synthetic chest phantom, and draw the result."""
     with progress_display() as progress:
         result = engine.demo(output, device=device, progress=progress)
     say(result.notices)
-    print_figures(result.measurements)
+    print_measurements(result.measurements)
     typer.echo(f"These figures are of a synthetic phantom. Its picture: {output / 'synthetic-result.png'}")
 
 
-@app.command()
+@command
 def measure(
     scan: ScanPath,
     labels: Annotated[Path, typer.Argument(help="A .seg.nrrd, a label map, or a folder of masks.")],
@@ -81,52 +66,47 @@ def measure(
     segments: Segments = None,
     details: Annotated[bool, typer.Option("--details", help="Also by lesion and region.")] = False,
     lobes: Lobes = None,
-    report: Report = False,
-    dicom: Dicom = False,
-    nifti: Nifti = False,
-    csv: Csv = False,
     as_json: AsJson = False,
+    **formats: bool,
 ) -> None:
     """Measure labels that a person edited."""
-    formats = {"report": report, "dicom": dicom, "nifti": nifti, "csv": csv}
-    figures = engine.measure(
-        scan, labels, output, series=series, answers=_answers(segments), details=details, lobes=lobes, **formats
+    measurements = engine.measure(
+        scan, labels, output, series=series, answers=answers_from(segments), details=details, lobes=lobes, **formats
     )
-    say(figures.pop("notices", ()))
-    (print_json if as_json else print_figures)(figures)
+    say(measurements.notices)
+    if as_json:
+        print_json(dataclasses.replace(measurements, notices=[]))
+    else:
+        print_measurements(measurements)
 
 
-@app.command()
+@command
 def compare(before: Path, after: Path, segments: Segments = None, as_json: AsJson = False) -> None:
     """Show the change between two result folders of one patient."""
-    change = engine.compare(before, after, answers=_answers(segments))
+    change = engine.compare(before, after, answers=answers_from(segments))
     (print_json if as_json else print_change)(change)
 
 
-@app.command()
+@command
 def batch(
     folder: Annotated[Path, typer.Argument(help="A folder of scans and DICOM studies, at any depth.")],
-    output: Output,
+    output: OutputFolder,
     model: ModelName = "default",
     device: Device = "auto",
     scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")] = None,
-    report: Report = False,
-    dicom: Dicom = False,
-    nifti: Nifti = False,
-    csv: Csv = False,
+    **formats: bool,
 ) -> None:
     """Segment a cohort into one table. After a stop, the same command carries on."""
-    formats = {"report": report, "dicom": dicom, "nifti": nifti, "csv": csv}
     with progress_display() as progress:
         rows = engine.batch(
             folder, output, model=model, device=device, scheduler=scheduler, progress=progress, **formats
         )
-    if failed := sum(row["status"] == "failed" for row in rows):
+    if failed := sum(row.status == "failed" for row in rows):
         raise COVIDSegError(f"{failed} of {len(rows)} scans failed. {output / 'cohort.csv'} gives each one's reason.")
     typer.echo(f"All {len(rows)} scans are in {output / 'cohort.csv'}")
 
 
-@app.command()
+@command
 def models(
     add: Annotated[Path | None, typer.Option("--import", help="First add this model folder to the list.")] = None,
     as_json: AsJson = False,
@@ -145,7 +125,7 @@ def models(
     print_table([["Model", "Architecture", "Lesion Dice, left out", "Licence"], *rows], align=str.ljust)
 
 
-@app.command()
+@command
 def architectures(as_json: AsJson = False) -> None:
     """List the networks, with their trainable parameters for one class."""
     counts = engine.architectures()
@@ -155,10 +135,10 @@ def architectures(as_json: AsJson = False) -> None:
         print_table([[name, f"{count:,}"] for name, count in counts.items()])
 
 
-@app.command()
+@command
 def train(
     dataset: Annotated[Path, typer.Argument(help="A folder of case folders.")],
-    output: Output,
+    output: OutputFolder,
     start_from: Annotated[str | None, typer.Option("--from", help="Fine-tune this model.")] = None,
     architecture: Annotated[str | None, typer.Option(help="See `covidseg architectures`.")] = None,
     recipe: Annotated[str | None, typer.Option(help="A recipe's name or file.")] = None,
@@ -178,7 +158,7 @@ def train(
             minutes=minutes,
             device=device,
             include_drafts=include_drafts,
-            answers=_answers(segments),
+            answers=answers_from(segments),
             progress=progress,
         )
     say(trained.notices)
@@ -191,11 +171,11 @@ def train(
     typer.echo(f"Saved the model in {output}")
 
 
-@app.command()
+@command
 def experiment(
     name_or_file: Annotated[str, typer.Argument(help="A bundled experiment's name, or a TOML file.")],
     dataset: Path,
-    output: Output,
+    output: OutputFolder,
     scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler.")] = None,
     external: Annotated[Path | None, typer.Option(help="Another data set to test every fold's model on.")] = None,
     splits: Annotated[Path | None, typer.Option(help="A JSON file of published splits.")] = None,
@@ -208,10 +188,10 @@ def experiment(
     typer.echo(f"The report is {report}")
 
 
-@app.command()
+@command
 def import_dataset(
     source: Annotated[Path, typer.Argument(help="An nnU-Net data set's folder, or a TOML file of file patterns.")],
-    output: Output,
+    output: OutputFolder,
 ) -> None:
     """Turn data in another layout into a data set."""
     with progress_display() as progress:
@@ -219,22 +199,16 @@ def import_dataset(
     typer.echo(f"Wrote {count} cases to {output}")
 
 
-@app.command()
+@command
 def evaluate(prediction: Path, truth: Path, segments: Segments = None, as_json: AsJson = False) -> None:
     """Score predicted lesions against true ones: two files, or two folders of cases."""
-    scores = engine.evaluate(prediction, truth, answers=_answers(segments))
+    scores = engine.evaluate(prediction, truth, answers=answers_from(segments))
     if as_json:
         print_json(scores)
     else:
         print_table(
             [[key, "–" if value is None else f"{value:.3f}"] for key, value in scores.items() if key != "cases"]
         )
-
-
-def _answers(pairs: list[str] | None) -> dict[str, str]:
-    if malformed := [pair for pair in pairs or () if "=" not in pair]:
-        raise COVIDSegError(f"--segment {malformed[0]!r} has no '='. Write it as NAME=KIND.")
-    return {name: kind.lower() for name, _, kind in (pair.rpartition("=") for pair in pairs or ())}
 
 
 def _dice_in_words(scores: dict[str, Any] | None) -> str:
@@ -249,6 +223,7 @@ def main() -> None:
     try:
         app(prog_name="covidseg")
     except (COVIDSegError, OSError, MemoryError) as error:
+        log_failure(error)
         sys.exit(f"Error: {one_line(error)}")
     except ModuleNotFoundError as error:
         sys.exit(f"Error: the package {error.name} is missing. Install it; experiments need the experiments extra.")

@@ -1,15 +1,21 @@
 """What the command line prints."""
 
+from __future__ import annotations
+
 import json
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from ..support.progress import Progress
+
+if TYPE_CHECKING:
+    from ..findings.follow_up import FollowUp
+    from ..findings.measurements import Measurements
 
 _LESIONS_SHOWN = 10
 
@@ -26,15 +32,17 @@ def progress_display() -> Iterator[Progress]:
             task = bar.add_task("", total=1)
             yield lambda share, stage: bar.update(task, completed=share, description=stage)
         return
-    last = time.monotonic()
+    last, last_share = time.monotonic(), 0.0
 
-    def log(share: float, stage: str) -> None:
-        nonlocal last
-        if time.monotonic() - last > 10:
+    def print_line(share: float, stage: str) -> None:
+        nonlocal last, last_share
+        # Work that starts over, as after a GPU's failure, says why at once.
+        if time.monotonic() - last > 10 or share < last_share:
             last = time.monotonic()
             say([f"{share:4.0%} {stage}"])
+        last_share = share
 
-    yield log
+    yield print_line
 
 
 def say(lines: Iterable[str]) -> None:
@@ -52,24 +60,34 @@ def print_table(rows: Sequence[Sequence[str]], align: Any = str.rjust) -> None:
         typer.echo("  ".join([name.ljust(widths[0]), *map(align, cells, widths[1:])]).rstrip())
 
 
-def print_figures(figures: dict[str, Any]) -> None:
+def print_measurements(measurements: Measurements) -> None:
+    from ..findings.details import DetailedMeasurements
     from ..findings.measurements import COLUMN_NAMES, cautions, table_rows
 
-    print_table([["", *COLUMN_NAMES], *table_rows(figures)])
-    for line in cautions(figures):
+    print_table([["", *COLUMN_NAMES], *table_rows(measurements)])
+    for line in cautions(measurements):
         typer.echo(line)
-    if "lesions" in figures:
-        from ..findings.details import LESION_COLUMNS, REGION_COLUMNS, lesion_rows, region_rows, severity_in_words
+    if isinstance(measurements, DetailedMeasurements):
+        from ..findings.details import (
+            LESION_COLUMNS,
+            REGION_COLUMNS,
+            lesion_rows,
+            region_rows,
+            severity_in_words,
+        )
 
-        for rows in ([REGION_COLUMNS, *region_rows(figures)], [LESION_COLUMNS, *lesion_rows(figures)[:_LESIONS_SHOWN]]):
+        for rows in (
+            [REGION_COLUMNS, *region_rows(measurements)],
+            [LESION_COLUMNS, *lesion_rows(measurements)[:_LESIONS_SHOWN]],
+        ):
             typer.echo()
             print_table(rows)
-        typer.echo(f"Lesions in all: {len(figures['lesions'])}. {severity_in_words(figures)}".strip())
+        typer.echo(f"Lesions in all: {len(measurements.lesions)}. {severity_in_words(measurements)}".strip())
 
 
-def print_change(change: dict[str, Any]) -> None:
+def print_change(change: FollowUp) -> None:
     from ..findings.follow_up import CHANGE_COLUMNS, change_rows
 
     print_table([CHANGE_COLUMNS, *change_rows(change)])
-    for line in change["cautions"]:
+    for line in change.cautions:
         typer.echo(line)

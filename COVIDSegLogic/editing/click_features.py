@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from ..imaging.boxes import Array, Voxel, box_at, box_shape, grown
+from ..imaging.boxes import Array, Voxel, box_at, box_shape, padded_box
 from ..imaging.hounsfield import AIR_HU
 from ..imaging.interpolation import resized
 from ..imaging.volume import Volume
@@ -28,7 +28,7 @@ class Neighbourhood:
 
     def __init__(self, revision: Revision, scan: Volume, voxel: Voxel) -> None:
         grid, labels = scan.grid, revision.labels
-        self.box = grown(box_at(voxel), REACH_MM / grid.spacing, grid.shape)
+        self.box = padded_box(box_at(voxel), REACH_MM / grid.spacing, grid.shape)
         extent = grid.spacing * box_shape(self.box)
         self.shape = tuple(np.maximum(1, np.rint(extent / np.maximum(grid.spacing, STEP_MM))).astype(int).tolist())
         self._spacing = extent / self.shape

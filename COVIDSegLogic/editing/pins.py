@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ..imaging.boxes import Array, Box, box_shape
-from ..masks import runs
+from ..masks import run_lengths
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +59,13 @@ class Pins:
     def text(self) -> str:
         breaks = (np.diff(self.indices, prepend=-2) != 1) | (np.diff(self.values, prepend=0) != 0)
         starts = np.flatnonzero(breaks)
-        return runs.to_text(np.stack([self.indices[starts], np.diff(starts, append=len(self)), self.values[starts]]))
+        return run_lengths.to_text(
+            np.stack([self.indices[starts], np.diff(starts, append=len(self)), self.values[starts]])
+        )
 
     @classmethod
     def from_text(cls, text: str) -> Pins:
-        starts, lengths, values = runs.from_text(text, 3)
+        starts, lengths, values = run_lengths.from_text(text, 3)
         indices = np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
         return cls(indices, np.repeat(values, lengths).astype(np.uint8))
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..masks.adjoining import adjoining_lungs
 from ..masks.draft import DEFAULT_THRESHOLD, Draft
-from ..masks.kinds import KINDS, LAYERS
+from ..masks.kinds import Kind, Layer
 from ..masks.labels import Labels
 from ..support.records import check_version
 from .pins import Pins
@@ -38,9 +38,9 @@ class Revision:
         outside = painted[lungs[painted] == 0]
         lungs[outside] = adjoining_lungs(outside, labels.lungs, labels.grid.spacing)
         lungs[self.lungs.indices] = self.lungs.values
-        for layer in LAYERS:
+        for layer in Layer:
             used = np.bincount(getattr(self, layer).values, minlength=256)
-            labels.kinds |= {kind for kind in KINDS if kind.layer == layer and used[kind.value]}
+            labels.kinds |= {kind for kind in Kind if kind.layer == layer and used[kind.label]}
         return labels
 
     def pinning(self, lesion: Pins | None = None, lungs: Pins | None = None) -> Revision:
@@ -88,7 +88,7 @@ class Revision:
             return cls(draft)
         record = check_version(json.loads(tag), EDITS_VERSION, "This segmentation's record of edits")
         shape = tuple(record["shape"])
-        pins = [Pins.from_text(record[layer]) for layer in LAYERS]
+        pins = [Pins.from_text(record[layer]) for layer in Layer]
         if shape != draft.grid.shape:
             # The scan was resampled. The edits are still in the mask, where `absorbing` finds them.
             pins = []

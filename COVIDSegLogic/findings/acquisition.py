@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 from ..imaging.orientation import upright
-from ..io.layout import ACQUISITION_FILE
-from ..io.scan import Scan
-from ..support.atomic import write_json
+from ..imaging.volume import Volume
 from ..support.pseudonyms import key_name, pseudonym
-from ..support.records import from_record, read_json
+from ..support.records import check_version, from_record
 
-ACQUISITION_VERSION = 1
+ACQUISITION_VERSION = 2
+_IDENTIFIERS = ("PatientID", "StudyInstanceUID")
 
 
 @dataclass(frozen=True)
@@ -24,26 +24,29 @@ class Acquisition:
     patient: str | None = None
     key: str | None = None
     """The patient's pseudonym, and which key made it."""
-    source_bytes: int | None = None
-    """By which a batch knows that a scan has been replaced."""
+    study: str | None = None
+    """A pseudonym of the study's UID, from version 2."""
     format_version: int = ACQUISITION_VERSION
 
     @classmethod
-    def of(cls, scan: Scan) -> Acquisition:
-        step = float(upright(scan.volume).grid.spacing[0])
-        if not scan.series:
-            return cls(step)
-        found = cls(scan.series.thickness_mm or step, scan.series.kernel or None)
+    def of(cls, scan: Volume, tag: Callable[[str], str] = lambda keyword: "") -> Acquisition:
+        """`tag` gives the text of a DICOM attribute by its keyword, with a slash between its values."""
+        slice_mm = float(tag("SliceThickness") or 0) or float(upright(scan).grid.spacing[0])
+        found = cls(slice_mm, tag("ConvolutionKernel") or None)
         # With no home folder to keep a key in, the patient goes unrecorded, and a follow-up says so.
         with suppress(OSError):
-            if scan.series.patient_id:
-                return dataclasses.replace(found, patient=pseudonym(scan.series.patient_id), key=key_name())
+            patient, study = (pseudonym(text) if (text := tag(name)) else None for name in _IDENTIFIERS)
+            return dataclasses.replace(
+                found, patient=patient, study=study, key=key_name() if patient or study else None
+            )
         return found
 
     @classmethod
-    def read(cls, folder: Path) -> Acquisition:
-        path = folder / ACQUISITION_FILE
-        return from_record(cls, read_json(path, ACQUISITION_VERSION), str(path)) if path.exists() else cls()
+    def from_record(cls, record: Any, source: str) -> Acquisition:
+        entries = check_version(record, ACQUISITION_VERSION, source) | {"format_version": ACQUISITION_VERSION}
+        entries.pop("source_bytes", None)  # Version 1 knew a scan by its size.
+        return from_record(cls, entries, source)
 
-    def write(self, folder: Path) -> None:
-        write_json(folder / ACQUISITION_FILE, dataclasses.asdict(self))
+    def is_of_another_patient_than(self, other: Acquisition) -> bool | None:
+        """None if that cannot be told."""
+        return self.patient != other.patient if self.patient and other.patient and self.key == other.key else None

@@ -1,19 +1,30 @@
 """One row for each lesion."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from ..imaging.boxes import Array
-from ..masks.kinds import LEFT_LUNG, RIGHT_LUNG
+from ..masks.kinds import Kind
+from ..support.records import Record
 from .chest import Chest
 
-_SIDES = {LEFT_LUNG.value: "left", RIGHT_LUNG.value: "right"}
+_SIDES = {Kind.LEFT_LUNG.label: "left", Kind.RIGHT_LUNG.label: "right"}
 
 
-def list_lesions(chest: Chest, divisions: dict[tuple[str, ...], Array]) -> list[dict[str, Any]]:
+@dataclass(frozen=True, eq=False)
+class Lesion(Record):
+    volume_cm3: float
+    mean_hu: float
+    side: str | None
+    position: str
+    lps_mm: list[float]
+
+
+def list_lesions(chest: Chest, divisions: dict[tuple[str, ...], Array]) -> list[Lesion]:
     """A lesion is voxels that touch, even at a corner, within one lung. Largest first."""
+    from scipy import ndimage
+
     rows = []
     sides = chest.lungs[chest.lesion > 0]
     for side in np.flatnonzero(np.bincount(sides)).tolist():
@@ -25,12 +36,12 @@ def list_lesions(chest: Chest, divisions: dict[tuple[str, ...], Array]) -> list[
             middle = voxels[np.square((voxels - voxels.mean(axis=0)) * chest.grid.spacing).sum(axis=1).argmin()]
             place = [names[np.bincount(parts[box][inside]).argmax()] for names, parts in divisions.items() if side]
             rows.append(
-                {
-                    "volume_cm3": float(chest.cm3[box][inside].sum()),
-                    "mean_hu": float(np.nan_to_num(chest.hu[box][inside], nan=-1024).mean(dtype=float)),
-                    "side": _SIDES.get(side),
-                    "position": ", ".join(place),
-                    "lps_mm": chest.grid.to_lps(middle).tolist(),
-                }
+                Lesion(
+                    volume_cm3=float(chest.cm3[box][inside].sum()),
+                    mean_hu=float(np.nan_to_num(chest.hu[box][inside], nan=-1024).mean(dtype=float)),
+                    side=_SIDES.get(side),
+                    position=", ".join(place),
+                    lps_mm=chest.grid.to_lps(middle).tolist(),
+                )
             )
-    return sorted(rows, key=lambda row: -row["volume_cm3"])
+    return sorted(rows, key=lambda row: -row.volume_cm3)

@@ -2,20 +2,16 @@
 
 import re
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
-from ..imaging.boxes import Array, moved, whole
-from ..imaging.regrid import placed
+from ..imaging.boxes import Array, copied_into_box, full_box
+from ..imaging.regrid import labels_on_grid
 from ..imaging.volume import Grid, Volume
 from ..support.errors import COVIDSegError
 from .chest import Chest
 
 LOBES = ("left upper", "left lower", "right upper", "right middle", "right lower")
-# The first of five labels in the order of LOBES: lungmask's, then TotalSegmentator 2's and 1's.
-_FIRST_LABELS = (1, 10, 13)
 _ABBREVIATIONS = ("lul", "lll", "rul", "rml", "rll")
 _LEAST_COVERED = 0.6
 _STEP_MM = 3
@@ -35,33 +31,18 @@ def lobes_from_masks(masks: Iterable[tuple[str, Volume, int | None]], grid: Grid
     lobes = np.zeros(grid.shape, np.uint8)
     for name, image, value in masks:
         if number := lobe_number(name):
-            array, box = placed(image, grid)
+            array, box = labels_on_grid(image, grid)
             lobes[box][array > 0 if value is None else array == value] = number
     if not lobes.any():
         raise COVIDSegError("No segment there is named as a lobe. Name them like 'left upper lobe'.")
     return lobes
 
 
-def read_lobes(path: Path, grid: Grid, lungs: Array) -> Array:
-    """A .seg.nrrd, a label map, or a folder with a file for each lobe."""
-    from ..io.images import image_files, read_image, read_layers
-    from ..io.seg_nrrd import segment_entries
-
-    if path.is_dir():
-        files = {stem: file for stem, file in image_files(path).items() if lobe_number(stem)}
-        return lobes_from_masks(((stem, read_image(file), None) for stem, file in files.items()), grid)
-    layers, header = read_layers(path)
-    if entries := segment_entries(header):
-        return lobes_from_masks(((entry.name, layers[entry.layer], entry.value) for entry in entries), grid)
-    values = moved(*placed(layers[0], grid), whole(grid.shape))
-    in_lungs = np.bincount(values[lungs > 0].astype(int).clip(0), minlength=max(_FIRST_LABELS) + len(LOBES))
-    first = max(_FIRST_LABELS, key=lambda first: in_lungs[first : first + len(LOBES)].sum())
-    return np.where((values >= first) & (values < first + len(LOBES)), values - (first - 1), 0).astype(np.uint8)
-
-
 def lobe_of_each_voxel(chest: Chest, lobes: Volume) -> Array:
     """An index into LOBES. Lobe tools often leave consolidation out, so lung in no lobe goes to the nearest."""
-    numbers = moved(*placed(lobes, chest.grid), whole(chest.grid.shape))
+    from scipy import ndimage
+
+    numbers = copied_into_box(*labels_on_grid(lobes, chest.grid), full_box(chest.grid.shape))
     inside = chest.lungs > 0
     if not inside.any() or np.count_nonzero(numbers[inside]) < _LEAST_COVERED * np.count_nonzero(inside):
         raise COVIDSegError("The lobes do not cover these lungs. Check that they are of this scan.")

@@ -1,22 +1,21 @@
 """Volumes and involvement, whole and by side."""
 
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..imaging.boxes import Array
 from ..masks.adjoining import adjoining_lungs
-from ..masks.kinds import CONSOLIDATION, GROUND_GLASS, LEFT_LUNG, LESION, LUNGS, RIGHT_LUNG
+from ..masks.kinds import Kind
 from ..masks.labels import UNLABELLED, Labels
 from ..support.errors import COVIDSegError
+from ..support.records import OMITTED_WHEN_EMPTY, Record
 
 MEASUREMENTS_VERSION = 1
 _VALUES = 4
 _CUT_OFF_MM2 = 1000
 
-type Figures = dict[str, Any]
-
-FIGURE_NAMES = {
+MEASUREMENT_NAMES = {
     "lesion_cm3": "Lesion (cm³)",
     "ground_glass_cm3": "Ground-glass (cm³)",
     "consolidation_cm3": "Consolidation (cm³)",
@@ -26,8 +25,40 @@ FIGURE_NAMES = {
 COLUMN_NAMES = ("Both", "Right", "Left")
 
 
-def measure_labels(labels: Labels, voxel_mm3: Array | float | None = None) -> Figures:
-    """The contents of measurements.json. `voxel_mm3` replaces the grid's own, and may be one value for each slice."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Volumes(Record):
+    """Of both lungs or of one. Each is None where the labels cannot give it."""
+
+    lesion_cm3: float | None = None
+    ground_glass_cm3: float | None = None
+    consolidation_cm3: float | None = None
+    lung_cm3: float | None = None
+    involvement_percent: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class ModelUsed(Record):
+    name: str
+    hash: str
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Measurements(Volumes):
+    """The contents of measurements.json."""
+
+    lesion_cm3: float
+    left: Volumes
+    right: Volumes
+    far_from_lungs_cm3: float | None
+    partial: bool
+    model: ModelUsed | None
+    format_version: int = MEASUREMENTS_VERSION
+    not_counted: list[str] = field(default_factory=list, metadata=OMITTED_WHEN_EMPTY)
+    notices: list[str] = field(default_factory=list, metadata=OMITTED_WHEN_EMPTY)
+
+
+def measure_labels(labels: Labels, voxel_mm3: Array | float | None = None) -> Measurements:
+    """`voxel_mm3` replaces the grid's own, and may be one value for each slice."""
     if labels.lesion.max() == UNLABELLED:
         raise COVIDSegError("Some slices of these labels are marked as not drawn (255), so they have no volume.")
     has_lungs = 0 < labels.lungs.max() < UNLABELLED
@@ -35,30 +66,29 @@ def measure_labels(labels: Labels, voxel_mm3: Array | float | None = None) -> Fi
     mm3 = np.broadcast_to(labels.grid.voxel_mm3 if voxel_mm3 is None else voxel_mm3, len(lungs))
     counts = _counts(labels.lesion, lungs, labels.grid.spacing)
     cm3 = (counts.sum(axis=0) * mm3[0] if np.ptp(mm3) == 0 else np.tensordot(mm3, counts, 1)) / 1000
-    has_classes = bool(labels.kinds & {GROUND_GLASS, CONSOLIDATION}) or LESION not in labels.kinds
-    has_sides = has_lungs and not cm3[:, LUNGS.value].any()
+    has_classes = bool(labels.kinds & {Kind.GROUND_GLASS, Kind.CONSOLIDATION}) or Kind.LESION not in labels.kinds
+    has_sides = has_lungs and not cm3[:, Kind.LUNGS.label].any()
 
-    def figures(columns: list[int]) -> Figures:
+    def volumes(columns: list[int]) -> Volumes:
         lesion = float(cm3[1:, columns].sum())
         lung = float(cm3[:, [column for column in columns if column]].sum())
-        return {
-            "lesion_cm3": lesion,
-            "ground_glass_cm3": float(cm3[GROUND_GLASS.value, columns].sum()) if has_classes else None,
-            "consolidation_cm3": float(cm3[CONSOLIDATION.value, columns].sum()) if has_classes else None,
-            "lung_cm3": lung if has_lungs else None,
-            "involvement_percent": 100 * lesion / lung if lung else None,
-        }
+        return Volumes(
+            lesion_cm3=lesion,
+            ground_glass_cm3=float(cm3[Kind.GROUND_GLASS.label, columns].sum()) if has_classes else None,
+            consolidation_cm3=float(cm3[Kind.CONSOLIDATION.label, columns].sum()) if has_classes else None,
+            lung_cm3=lung if has_lungs else None,
+            involvement_percent=100 * lesion / lung if lung else None,
+        )
 
     source = labels.source
-    return {
-        "format_version": MEASUREMENTS_VERSION,
-        **figures(list(range(_VALUES))),
-        "left": figures([LEFT_LUNG.value]) if has_sides else dict.fromkeys(FIGURE_NAMES),
-        "right": figures([RIGHT_LUNG.value]) if has_sides else dict.fromkeys(FIGURE_NAMES),
-        "far_from_lungs_cm3": float(cm3[1:, 0].sum()) if has_lungs else None,
-        "partial": _cut_off(lungs, labels.grid.spacing),
-        "model": {"name": source.model_name, "hash": source.model_hash} if source else None,
-    }
+    return Measurements(
+        **volumes(list(range(_VALUES))).as_arguments(),
+        left=volumes([Kind.LEFT_LUNG.label]) if has_sides else Volumes(),
+        right=volumes([Kind.RIGHT_LUNG.label]) if has_sides else Volumes(),
+        far_from_lungs_cm3=float(cm3[1:, 0].sum()) if has_lungs else None,
+        partial=_cut_off(lungs, labels.grid.spacing),
+        model=ModelUsed(source.model_name, source.model_hash) if source else None,
+    )
 
 
 def _counts(lesion: Array, lungs: Array, spacing: Array) -> Array:
@@ -89,24 +119,24 @@ def _cut_off(lungs: Array, spacing: Array) -> bool:
     )
 
 
-def table_rows(figures: Figures) -> list[list[str]]:
+def table_rows(measurements: Measurements) -> list[list[str]]:
     """Each figure's name, then its rounded value under each of COLUMN_NAMES."""
-    columns = (figures, figures["right"], figures["left"])
+    columns = (measurements, measurements.right, measurements.left)
     return [
         [name, *("–" if column[key] is None else f"{column[key]:.1f}" for column in columns)]
-        for key, name in FIGURE_NAMES.items()
+        for key, name in MEASUREMENT_NAMES.items()
     ]
 
 
-def cautions(figures: Figures) -> list[str]:
+def cautions(measurements: Measurements) -> list[str]:
     """What a reader must know beside the table."""
     found = []
-    if figures["partial"]:
+    if measurements.partial:
         found.append("Partial: the scan's edge cuts the lungs off, so the figures cover only the part that is shown.")
-    if figures["far_from_lungs_cm3"]:
+    if measurements.far_from_lungs_cm3:
         found.append(
-            f"{figures['far_from_lungs_cm3']:.2g} cm³ of lesion lies far from both lungs: a slip of the brush?"
+            f"{measurements.far_from_lungs_cm3:.2g} cm³ of lesion lies far from both lungs: a slip of the brush?"
         )
-    if figures.get("not_counted"):
-        found.append(f"Not counted, as neither lesion nor lung by name: {', '.join(figures['not_counted'])}.")
+    if measurements.not_counted:
+        found.append(f"Not counted, as neither lesion nor lung by name: {', '.join(measurements.not_counted)}.")
     return found

@@ -1,7 +1,6 @@
 """Divide the lungs three ways."""
 
 import numpy as np
-from scipy import spatial
 
 from ..imaging.boxes import Array
 from .chest import Chest
@@ -41,6 +40,8 @@ def divisions(chest: Chest, partial: bool) -> dict[tuple[str, ...], Array]:
 
 
 def _periphery(lungs: Array, spacing: Array) -> Array:
+    from scipy import spatial
+
     rows = np.flatnonzero(lungs.any(axis=1))
     first, last = lungs[rows].argmax(axis=1), lungs.shape[1] - 1 - lungs[rows, ::-1].argmax(axis=1)
     if len(rows) < 2:

@@ -13,7 +13,7 @@ type Box = tuple[slice, ...]
 type Voxel = tuple[int, ...]
 
 
-def whole(shape: Sequence[int]) -> Box:
+def full_box(shape: Sequence[int]) -> Box:
     return tuple(slice(0, size) for size in shape)
 
 
@@ -21,7 +21,7 @@ def box_shape(box: Box) -> tuple[int, ...]:
     return tuple(int(side.stop - side.start) for side in box)
 
 
-def grown(box: Box, margin: ArrayLike, shape: Sequence[int]) -> Box:
+def padded_box(box: Box, margin: ArrayLike, shape: Sequence[int]) -> Box:
     """Widen `box` by `margin` voxels on each side, as far as an array of `shape` reaches."""
     margins = np.broadcast_to(np.ceil(np.asarray(margin)).astype(int), len(box)).tolist()
     return tuple(
@@ -34,12 +34,12 @@ def box_at(voxel: Sequence[int]) -> Box:
     return tuple(slice(int(index), int(index) + 1) for index in voxel)
 
 
-def relative(box: Box, outer: Box) -> Box:
+def box_within(box: Box, outer: Box) -> Box:
     """Index `box` in an array that was cut out with `outer`."""
     return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, outer, strict=True))
 
 
-def absolute(box: Box, outer: Box) -> Box:
+def box_from_within(box: Box, outer: Box) -> Box:
     """The reverse of `relative`."""
     return tuple(slice(a.start + b.start, a.stop + b.start) for a, b in zip(box, outer, strict=True))
 
@@ -51,11 +51,11 @@ def overlap(first: Box, second: Box) -> Box:
     return tuple(slice(start, max(start, stop)) for start, stop in zip(starts, stops, strict=True))
 
 
-def moved(array: Array, box: Box, target: Box) -> Array:
+def copied_into_box(array: Array, box: Box, target: Box) -> Array:
     """Copy `array`, which fills `box`, into one that fills `target`, with zeros where it does not reach."""
     result = np.zeros(box_shape(target), array.dtype)
     shared = overlap(box, target)
-    result[relative(shared, target)] = array[relative(shared, box)]
+    result[box_within(shared, target)] = array[box_within(shared, box)]
     return result
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from .boxes import Array, box_at, grown
+from .boxes import Array, box_at, padded_box
 from .volume import Grid, Volume
 
 _EXTENT_MM = (280, 360, 360)
@@ -91,7 +91,7 @@ def _vessels(grid: Grid, random: np.random.Generator) -> Array:
         heading = heading / np.linalg.norm(heading)
         length = 10 + 8 * radius
         centre = (start + heading * length / 2) / grid.spacing
-        box = grown(box_at(centre), (length / 2 + radius) / grid.spacing, grid.shape)
+        box = padded_box(box_at(centre), (length / 2 + radius) / grid.spacing, grid.shape)
         offsets = np.moveaxis(np.mgrid[box], 0, -1) * grid.spacing - start
         along = np.clip(offsets @ heading, 0, length)
         outside = np.linalg.norm(offsets - along[..., None] * heading, axis=-1) - radius

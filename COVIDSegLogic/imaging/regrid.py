@@ -3,24 +3,24 @@
 import numpy as np
 
 from ..support.errors import COVIDSegError
-from .boxes import Array, Box, bounding_box, box_shape, grown, moved, whole
+from .boxes import Array, Box, bounding_box, box_shape, copied_into_box, full_box, padded_box
 from .orientation import Orientation
 from .volume import Grid, Volume
 
 
-def placed(labels: Volume, grid: Grid) -> tuple[Array, Box]:
+def labels_on_grid(labels: Volume, grid: Grid) -> tuple[Array, Box]:
     """The labels on the lattice of `grid`, and the box that they fill there. Often a view, so do not write to it."""
     labels = Orientation.of(labels.grid, like=grid).turn(labels)
     box = labels.grid.box_in(grid)
-    if box is not None and box == grown(box, 0, grid.shape):
+    if box is not None and box == padded_box(box, 0, grid.shape):
         return labels.array, box
     filled = bounding_box(labels.array)
     if filled is None:
-        return labels.array[:0, :0, :0], whole((0, 0, 0))
+        return labels.array[:0, :0, :0], full_box((0, 0, 0))
     labels = labels.cropped(filled)
     if (box := labels.grid.box_in(grid)) is not None:
-        inside = grown(box, 0, grid.shape)
-        array = moved(labels.array, box, inside)
+        inside = padded_box(box, 0, grid.shape)
+        array = copied_into_box(labels.array, box, inside)
     else:
         array, inside = _nearest(labels, grid)
     if not array.any():
@@ -33,7 +33,7 @@ def _nearest(labels: Volume, grid: Grid) -> tuple[Array, Box]:
 
     corners = grid.to_index(labels.grid.to_lps(labels.grid.corners))
     reach = tuple(slice(int(np.floor(axis.min())), int(np.ceil(axis.max())) + 1) for axis in corners.T)
-    box = grown(reach, labels.grid.spacing.max() / grid.spacing, grid.shape)
+    box = padded_box(reach, labels.grid.spacing.max() / grid.spacing, grid.shape)
     if 0 in box_shape(box):
         return labels.array[:0, :0, :0], box
     matrix = np.linalg.inv(labels.grid.affine) @ grid.cropped(box).affine

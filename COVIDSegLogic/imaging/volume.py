@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..support.errors import COVIDSegError
-from .boxes import Array, Box, box_shape, whole
+from .boxes import Array, Box, box_shape, full_box
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _REVERSE_AXES = np.eye(4)[[2, 1, 0, 3]]
@@ -87,7 +87,7 @@ class Grid:
         return tuple(slice(int(first), int(first) + size) for first, size in zip(start, self.shape, strict=True))
 
     def matches(self, other: Grid) -> bool:
-        return self.box_in(other) == whole(other.shape)
+        return self.box_in(other) == full_box(other.shape)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,11 +5,10 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
+from ..imaging.body import BODY_ABOVE_HU, THINNEST_BODY_MM, body_in
 from ..imaging.boxes import Array
 from ..support.errors import NoLungsError
 
-BODY_ABOVE_HU = -400
-_THINNEST_BODY_MM = 8
 _SURELY_LUNG_MM2 = 8000
 _LEAST_ENCLOSED = 0.7
 _LEAST_IN_BODY = 0.5
@@ -40,17 +39,14 @@ def without_strays(lungs: Array, hu: Tensor, pixel_mm: Array) -> Array:
 
 
 def _is_in_body(piece: Array, solid: Array, pixel_mm: Array) -> bool:
-    """The body is the largest solid in a slice, lungs and all, once its thin ties to the table are cut."""
-    width = np.ceil(_THINNEST_BODY_MM / pixel_mm).astype(int).tolist()
-    parts, _ = ndimage.label(ndimage.grey_opening(solid.view(np.uint8), width))
-    body = parts == np.bincount(parts[parts > 0], minlength=2).argmax()
+    body = body_in(solid, pixel_mm)
     if body[piece].mean() < _LEAST_IN_BODY:
         return False
     # A large lung may be cut open by a small field of view. A small piece that lies open is clothing.
     if piece.sum() * pixel_mm.prod() > _SURELY_LUNG_MM2:
         return True
-    rim = ndimage.maximum_filter(piece, width) & ~piece
-    return bool(ndimage.binary_fill_holes(body)[rim].mean() > _LEAST_ENCLOSED)
+    rim = ndimage.maximum_filter(piece, np.ceil(THINNEST_BODY_MM / pixel_mm).astype(int).tolist()) & ~piece
+    return bool(body[rim].mean() > _LEAST_ENCLOSED)
 
 
 def left_side(lungs: Tensor, off_centre_mm: Tensor) -> Tensor:

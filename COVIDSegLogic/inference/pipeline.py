@@ -14,6 +14,7 @@ from ..masks.labels import Labels
 from ..model.card import read_card
 from ..model.catalogue import DEFAULT_MODEL, find_model
 from ..support.errors import NotANumberError, one_line
+from ..support.logs import log, log_failure
 from ..support.progress import Progress, silent
 from .devices import CPU, choose_device, fast_precision
 from .model import Model
@@ -41,6 +42,10 @@ class Segmenter:
         if lung_mask:
             self._lung_model = self.model if "lung" in self.model.card.classes else Model.load(DEFAULT_MODEL)
 
+    @property
+    def finds_lungs(self) -> bool:
+        return self._lung_model is not None
+
     def is_current(self, model: str | Path) -> bool:
         folder = find_model(model)
         return folder.name == self.model.name and read_card(folder) == self.model.card
@@ -52,16 +57,21 @@ class Segmenter:
         check_ct(scan)
         where, notices = choose_device(device)
         batch_pixels = _BATCH_PIXELS[where.type]
+
+        def announcing(share: float, stage: str) -> None:
+            progress(share, " ".join([*notices, stage]))
+
         while True:
             precision = torch.float32
             try:
                 if not plain and where not in self._needs_float32:
                     precision = fast_precision(where)
+                log.info("Segmenting %s voxels on %s in %s", scan.grid.shape, where, precision)
                 run = Run(scan, where, precision, batch_pixels)
                 if self._lung_model:
-                    draft, labels = run.draft(self.model, self._lung_model, progress).sealed()
+                    draft, labels = run.draft(self.model, self._lung_model, announcing).with_labels_digest()
                 else:
-                    draft, labels = run.unmasked_draft(self.model, progress).sealed()
+                    draft, labels = run.unmasked_draft(self.model, announcing).with_labels_digest()
                 return Outcome(draft, labels, where.type, notices)
             except NotANumberError:
                 if precision != torch.float32:
@@ -76,6 +86,7 @@ class Segmenter:
             except (RuntimeError, AssertionError) as error:
                 if where == CPU:
                     raise
+                log_failure(error)
                 if "out of memory" in str(error) and batch_pixels > _BATCH_PIXELS["cpu"]:
                     batch_pixels //= 4
                     notices = ["The GPU ran short of memory, so smaller batches were used."]

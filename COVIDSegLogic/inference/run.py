@@ -10,17 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..imaging.boxes import Array, Box, bounding_box, box_shape, grown, whole
+from ..imaging.body import BODY_ABOVE_HU
+from ..imaging.boxes import Array, Box, bounding_box, box_shape, full_box, padded_box
 from ..imaging.interpolation import axis_weights
 from ..imaging.orientation import upright
 from ..imaging.volume import Volume
 from ..masks.draft import PATTERN_SHIFT, PROBABILITY_SHIFT, Draft
-from ..masks.kinds import CONSOLIDATION, GROUND_GLASS, LEFT_LUNG, LESION, LUNGS, RIGHT_LUNG
+from ..masks.kinds import Kind
 from ..masks.labels import Source
 from ..support.errors import NotANumberError
 from ..support.progress import Progress, portion
 from .devices import sent
-from .lungs import BODY_ABOVE_HU, left_side, without_strays
+from .lungs import left_side, without_strays
 from .model import Model
 from .postprocessing import postprocessed
 from .preprocessing import WorkingGrid, context_reach, with_context, without_context
@@ -67,7 +68,7 @@ class Run:
     @torch.inference_mode()
     def unmasked_draft(self, model: Model, progress: Progress) -> Draft:
         """On whole slices, with every voxel taken for lung."""
-        box = whole(self._scan.grid.shape)
+        box = full_box(self._scan.grid.shape)
         return self._draft(model, box, self._predict(model, box, progress), None)
 
     def _draft(self, model: Model, box: Box, found: dict[str, _Field], lungs: _Field | None) -> Draft:
@@ -93,12 +94,12 @@ class Run:
         body = (hu[found[0], ::4, ::4] > BODY_ABOVE_HU).nonzero().float().mean(dim=0).cpu().numpy()
         sides = (slice(chosen[found[0].start], chosen[found[0].stop - 1] + 1), *found[1:])
         centre = np.array([(sides[0].start + sides[0].stop) / 2, 4 * body[1], 4 * body[2]]) * ratio
-        return grown(_scaled(sides, ratio), _MARGIN_MM / grid.spacing, grid.shape), float(grid.to_lps(centre)[0])
+        return padded_box(_scaled(sides, ratio), _MARGIN_MM / grid.spacing, grid.shape), float(grid.to_lps(centre)[0])
 
     def _predict(self, model: Model, scan_box: Box, progress: Progress) -> dict[str, _Field]:
         preprocessing = model.card.preprocessing
         working = self._working(preprocessing)
-        box = grown(_scaled(scan_box, np.divide(working.shape, working.scan.shape)), 1, working.shape)
+        box = padded_box(_scaled(scan_box, np.divide(working.shape, working.scan.shape)), 1, working.shape)
         count, *plane = box_shape(box)
         step_mm = float(working.spacing[0])
         reach = context_reach(step_mm, preprocessing)
@@ -136,13 +137,15 @@ class Run:
         def slabs(field: _Field) -> Iterator[tuple[slice, Tensor]]:
             return resampled_slabs(field.values, field.weights_to(box), self._device)
 
-        low_byte = (GROUND_GLASS if consolidation else LESION).value << PATTERN_SHIFT | (0 if lungs else LUNGS.value)
+        low_byte = (Kind.GROUND_GLASS if consolidation else Kind.LESION).label << PATTERN_SHIFT | (
+            0 if lungs else Kind.LUNGS.label
+        )
         for part, values in slabs(lesion):
             packed[part].copy_(values.mul_(255.99)).mul_(1 << PROBABILITY_SHIFT).add_(low_byte)
         for part, values in slabs(lungs) if lungs else ():
-            packed[part].add_(values > 0.5, alpha=LEFT_LUNG.value).add_(values < -0.5, alpha=RIGHT_LUNG.value)
+            packed[part].add_(values > 0.5, alpha=Kind.LEFT_LUNG.label).add_(values < -0.5, alpha=Kind.RIGHT_LUNG.label)
         for part, values in slabs(consolidation) if consolidation else ():
-            packed[part].add_(values > 0.5, alpha=(CONSOLIDATION.value - GROUND_GLASS.value) << PATTERN_SHIFT)
+            packed[part].add_(values > 0.5, alpha=(Kind.CONSOLIDATION.label - Kind.GROUND_GLASS.label) << PATTERN_SHIFT)
         return packed.cpu().numpy().view(np.uint16)
 
 

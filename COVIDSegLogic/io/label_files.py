@@ -8,20 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..imaging.boxes import Array
-from ..imaging.regrid import placed
+from ..imaging.regrid import labels_on_grid
 from ..imaging.volume import Grid, Volume
-from ..masks.kinds import (
-    CONSOLIDATION,
-    GROUND_GLASS,
-    IGNORE,
-    KIND_TAG,
-    KINDS,
-    LAYERS,
-    LESION,
-    SOURCE_TAG,
-    UnknownSegmentError,
-    kind_of,
-)
+from ..masks.kinds import IGNORE, KIND_TAG, SOURCE_TAG, Kind, Layer, UnknownSegmentError, kind_of
 from ..masks.labels import UNLABELLED, Labels, Source
 from ..support.errors import COVIDSegError
 from .images import image_files, image_stem, read_layers
@@ -57,8 +46,8 @@ def read_labels(path: Path, grid: Grid | None = None, answers: Answers = None) -
         layers, header = read_layers(file)
         labels = labels_from_layers(file, layers, header, labels or Labels.empty(grid or layers[0].grid), answers)
     assert labels is not None
-    if labels.kinds & {GROUND_GLASS, CONSOLIDATION} and not (labels.lesion == LESION.value).any():
-        labels.kinds.discard(LESION)
+    if labels.kinds & {Kind.GROUND_GLASS, Kind.CONSOLIDATION} and not (labels.lesion == Kind.LESION.label).any():
+        labels.kinds.discard(Kind.LESION)
     return labels
 
 
@@ -77,7 +66,7 @@ def labels_from_layers(
 
 
 def _add_segments(labels: Labels, layers: list[Volume], entries: list[SegmentEntry], answers: Answers) -> None:
-    on_grid = [placed(layer, labels.grid) for layer in layers]
+    on_grid = [labels_on_grid(layer, labels.grid) for layer in layers]
     known = []
     for entry in entries:
         # Slicer writes a segmentation with nothing drawn as one voxel, whatever its layers.
@@ -89,7 +78,7 @@ def _add_segments(labels: Labels, layers: list[Volume], entries: list[SegmentEnt
             if (array == entry.value).any():
                 raise
         labels.source = labels.source or Source.from_tag(entry.tags.get(SOURCE_TAG, ""))
-    for kind, array, box, value in sorted(known, key=lambda found: KINDS.index(found[0])):
+    for kind, array, box, value in sorted(known, key=lambda found: list(Kind).index(found[0])):
         labels.paint(kind, array, box, value)
 
 
@@ -98,7 +87,7 @@ def _add_label_map(labels: Labels, path: Path, image: Volume, answers: Answers) 
     unlabelled = _marks_unlabelled_slices(image.array, values)
     if unlabelled:
         values.remove(UNLABELLED)
-    array, box = placed(image, labels.grid)
+    array, box = labels_on_grid(image, labels.grid)
     for value, name in _label_names(path, values).items():
         if kind := kind_of(name, answers=answers):
             labels.paint(kind, array, box, value)
@@ -109,7 +98,7 @@ def _add_label_map(labels: Labels, path: Path, image: Volume, answers: Answers) 
 def labels_from_values(image: Volume, grid: Grid, names: Mapping[str, str]) -> Labels:
     """`names` says what each label value is. Every kind that it names exists, even if this image has none."""
     labels = Labels.empty(grid)
-    array, box = placed(image, grid)
+    array, box = labels_on_grid(image, grid)
     for value in sorted({*_label_values(image.array), *(int(key) for key in names if key.isdigit())} - {0}):
         if kind := kind_of(name := names.get(str(value), str(value)), name * (name == IGNORE)):
             labels.paint(kind, array, box, value)
@@ -136,9 +125,9 @@ def _label_names(path: Path, values: list[int]) -> dict[int, str]:
     stem = image_stem(path) or ""
     if names := _colour_table(path.parent, stem):
         return {value: names.get(value, str(value)) for value in values}
-    if stem.removesuffix("-labels") in LAYERS and stem.endswith("-labels"):
+    if stem.removesuffix("-labels") in list(Layer) and stem.endswith("-labels"):
         return {
-            kind.value: kind.name for kind in KINDS if stem.startswith(kind.layer) and kind.value in (values or [1])
+            kind.label: kind.title for kind in Kind if stem.startswith(kind.layer) and kind.label in (values or [1])
         }
     if stem.lower() == "pattern":
         return {value: str(value) for value in values} | _PATTERN_NAMES

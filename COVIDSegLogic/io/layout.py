@@ -1,5 +1,8 @@
 """The names of the files in result and case folders."""
 
+import re
+from enum import StrEnum
+
 SEGMENTATION_FILE = "segmentation.seg.nrrd"
 MEASUREMENTS_FILE = "measurements.json"
 DRAFT_FILE = "probabilities.nrrd"
@@ -8,3 +11,30 @@ CASE_FILE = "case.json"
 CASE_VERSION = 1
 WORKLIST_FILE = "worklist.json"
 ACQUISITION_FILE = "acquisition.json"
+CONTENTS_FILE = "contents.json"
+EARLIER_FOLDER = "earlier"
+LISTED_RESULT_NAME = re.compile(r"(scan-[0-9a-f]{12})(-\d+)?")
+"""The folder of a result in a worklist: a hash of its scan's name, and a number if that was taken."""
+WORK_FILES = (SEGMENTATION_FILE, REVIEW_FILE)
+"""What readers make. Everything else in a result follows from these and the scan."""
+
+
+class Output(StrEnum):
+    """What can be asked for beside the segmentation."""
+
+    REPORT = "report"
+    DICOM = "dicom"
+    NIFTI = "nifti"
+    CSV = "csv"
+
+    @property
+    def file_names(self) -> tuple[str, ...]:
+        return _FILE_NAMES[self]
+
+
+_FILE_NAMES = {
+    Output.REPORT: ("report.pdf",),
+    Output.DICOM: ("segmentation.dcm", "measurements.dcm"),
+    Output.NIFTI: ("lesion-labels.nii.gz", "lungs-labels.nii.gz"),
+    Output.CSV: ("measurements.csv", "lesions.csv", "regions.csv"),
+}

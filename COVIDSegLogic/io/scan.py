@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..findings.acquisition import Acquisition
+from ..imaging.identity import ScanIdentity
 from ..imaging.volume import Volume
 from ..support.errors import COVIDSegError
+from ..support.logs import timed
 from .images import image_files, image_stem, read_image
 
 if TYPE_CHECKING:
@@ -20,6 +24,14 @@ class Scan:
     notices: list[str] = field(default_factory=list)
     series: Series | None = None
 
+    @cached_property
+    def identity(self) -> ScanIdentity:
+        return ScanIdentity.of(self.volume)
+
+    @property
+    def acquisition(self) -> Acquisition:
+        return Acquisition.of(self.volume, self.series.tag) if self.series else Acquisition.of(self.volume)
+
 
 def read_scan(path: str | Path, series: str | None = None) -> Scan:
     """Read a NIfTI or NRRD file, a case folder, or DICOM."""
@@ -28,8 +40,9 @@ def read_scan(path: str | Path, series: str | None = None) -> Scan:
         raise COVIDSegError(f"There is no file or folder {path}. Check the path.")
     if path.is_dir():
         path = image_files(path).get("ct", path)
-    if path.is_file() and image_stem(path):
-        return Scan(read_image(path))
-    from .dicom.reading import read_dicom
+    with timed("Reading the scan"):
+        if path.is_file() and image_stem(path):
+            return Scan(read_image(path))
+        from .dicom.reading import read_dicom
 
-    return read_dicom(path, series)
+        return Scan(*read_dicom(path, series))

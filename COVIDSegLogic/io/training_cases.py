@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ..editing.sign_off import ReviewState
 from ..imaging.hounsfield import check_ct, fingerprint
 from ..imaging.volume import Volume
 from ..masks.labels import Labels
@@ -14,7 +15,7 @@ from .nrrd import write_nrrd
 from .seg_nrrd import write_seg_nrrd
 
 
-def export_case(dataset: Path, scan: Volume, labels: Labels, patient: str | None, state: str) -> Path:
+def export_case(dataset: Path, scan: Volume, labels: Labels, patient: str | None, state: ReviewState) -> Path:
     """`patient` is a pseudonym. The same scan always goes to the same folder, so adding it again updates it."""
     check_ct(scan)
     folder = dataset / f"case-{fingerprint(scan)[:12]}"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..imaging.boxes import Array
-from .kinds import LEFT_LUNG, LUNGS, RIGHT_LUNG
+from .kinds import Kind
 
 _CELL_MM = 3
 _REACH_CELLS = 2
@@ -24,7 +24,7 @@ def adjoining_lungs(indices: Array, lungs: Array, spacing: Array) -> Array:
     occupied = np.zeros(coarse.shape, bool)
     occupied[at] = True
     patches, count = ndimage.label(occupied, np.ones((3, 3, 3)))
-    values = np.array([0, LEFT_LUNG.value, RIGHT_LUNG.value, LUNGS.value], np.uint8)
+    values = np.array([0, Kind.LEFT_LUNG.label, Kind.RIGHT_LUNG.label, Kind.LUNGS.label], np.uint8)
     # Only the occupied cells' neighbours are read, however far apart the patches are.
     places = np.argwhere(occupied)
     votes = np.zeros((len(places), len(values)), int)

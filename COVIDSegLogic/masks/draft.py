@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..imaging.boxes import Array, Box, moved
+from ..imaging.boxes import Array, Box, copied_into_box
 from ..imaging.orientation import Orientation
 from ..imaging.volume import Grid, Volume
 from ..support.errors import COVIDSegError
-from .kinds import CONSOLIDATION, GROUND_GLASS, LEFT_LUNG, LESION, RIGHT_LUNG
+from .kinds import Kind
 from .labels import Labels, Source
 
 DEFAULT_THRESHOLD = 0.5
@@ -47,14 +47,18 @@ class Draft:
 
     @property
     def has_classes(self) -> bool:
-        return bool(pattern_of(self.packed[0, 0, :1])[0] != LESION.value)
+        return bool(pattern_of(self.packed[0, 0, :1])[0] != Kind.LESION.label)
 
     def within(self, box: Box) -> Array:
-        return moved(self.packed, self.box, box)
+        return copied_into_box(self.packed, self.box, box)
 
     def labels(self, threshold: float = DEFAULT_THRESHOLD) -> Labels:
         labels = Labels.empty(self.grid)
-        labels.kinds = {LEFT_LUNG, RIGHT_LUNG, *((GROUND_GLASS, CONSOLIDATION) if self.has_classes else (LESION,))}
+        labels.kinds = {
+            Kind.LEFT_LUNG,
+            Kind.RIGHT_LUNG,
+            *((Kind.GROUND_GLASS, Kind.CONSOLIDATION) if self.has_classes else (Kind.LESION,)),
+        }
         labels.source = self.source
         least = packed_threshold(threshold)
         for packed, lesion, lungs in zip(self.packed, labels.lesion[self.box], labels.lungs[self.box], strict=True):
@@ -66,7 +70,7 @@ class Draft:
                 np.multiply(low_byte // (1 << PATTERN_SHIFT), drawn.view(np.uint8), out=lesion)
         return labels
 
-    def sealed(self) -> tuple[Draft, Labels]:
+    def with_labels_digest(self) -> tuple[Draft, Labels]:
         """Record the digest of the untouched labels, by which edits can be told later."""
         labels = self.labels()
         labels.source = dataclasses.replace(self.source, draft_digest=labels.digest())

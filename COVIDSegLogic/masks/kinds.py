@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from enum import Enum, StrEnum
+from typing import NamedTuple
 
 from ..support.errors import COVIDSegError
 
@@ -11,8 +11,12 @@ KIND_TAG = "COVIDSeg.Kind"
 SOURCE_TAG = "COVIDSeg.Source"
 IGNORE = "ignore"
 
-type Layer = Literal["lesion", "lungs"]
-LAYERS: tuple[Layer, ...] = ("lesion", "lungs")
+
+class Layer(StrEnum):
+    """Segments of one layer never overlap."""
+
+    LESION = "lesion"
+    LUNGS = "lungs"
 
 
 class Code(NamedTuple):
@@ -26,24 +30,42 @@ ANATOMICAL_STRUCTURE = Code("SCT", "123037004", "Anatomical Structure")
 LUNG_CODE = Code("SCT", "39607008", "Lung")
 
 
-@dataclass(frozen=True)
-class Kind:
-    key: str
-    name: str
-    layer: Layer
-    value: int
-    colour: tuple[float, float, float]
-    code: Code
-    modifier: Code | None = None
+_LEFT, _RIGHT = Code("SCT", "7771000", "Left"), Code("SCT", "24028007", "Right")
+
+
+class Kind(Enum):
+    """Where a file's segments of one layer overlap, the later one here has the voxel."""
+
+    LESION = "Lesion", Layer.LESION, 3, (1.0, 0.5, 0.1), Code("SCT", "52988006", "Lesion")
+    GROUND_GLASS = "Ground-glass", Layer.LESION, 1, (1.0, 0.8, 0.1), Code("DCM", "112120", "Ground glass opacity")
+    CONSOLIDATION = "Consolidation", Layer.LESION, 2, (0.9, 0.2, 0.15), Code("SCT", "95436008", "Lung consolidation")
+    LUNGS = "Lungs", Layer.LUNGS, 3, (0.3, 0.7, 0.8), LUNG_CODE
+    LEFT_LUNG = "Left lung", Layer.LUNGS, 1, (0.3, 0.6, 1.0), LUNG_CODE, _LEFT
+    RIGHT_LUNG = "Right lung", Layer.LUNGS, 2, (0.3, 0.8, 0.5), LUNG_CODE, _RIGHT
+
+    def __init__(
+        self,
+        title: str,
+        layer: Layer,
+        label: int,
+        colour: tuple[float, float, float],
+        code: Code,
+        modifier: Code | None = None,
+    ) -> None:
+        """`label` is the value that its voxels have in their layer."""
+        self.title, self.layer, self.label = title, layer, label
+        self.colour, self.code = colour, code
+        self.modifier: Code | None = modifier
+        self.key = title.lower().replace(" ", "-")
 
     @property
     def category(self) -> Code:
-        return ALTERED_STRUCTURE if self.layer == "lesion" else ANATOMICAL_STRUCTURE
+        return ALTERED_STRUCTURE if self.layer == Layer.LESION else ANATOMICAL_STRUCTURE
 
     @property
     def terminology(self) -> str:
         """Slicer's seven fields: list, category, type, modifier, region list, region, region modifier."""
-        codes = (self.category, self.code, self.modifier, LUNG_CODE if self.layer == "lesion" else None)
+        codes = (self.category, self.code, self.modifier, LUNG_CODE if self.layer == Layer.LESION else None)
         category, kind, modifier, region = ("^".join(code or ("", "", "")) for code in codes)
         return (
             f"Segmentation category and type - DICOM master list~{category}~{kind}~{modifier}"
@@ -51,29 +73,16 @@ class Kind:
         )
 
 
-GROUND_GLASS = Kind(
-    "ground-glass", "Ground-glass", "lesion", 1, (1.0, 0.8, 0.1), Code("DCM", "112120", "Ground glass opacity")
-)
-CONSOLIDATION = Kind(
-    "consolidation", "Consolidation", "lesion", 2, (0.9, 0.2, 0.15), Code("SCT", "95436008", "Lung consolidation")
-)
-LESION = Kind("lesion", "Lesion", "lesion", 3, (1.0, 0.5, 0.1), Code("SCT", "52988006", "Lesion"))
-LEFT_LUNG = Kind("left-lung", "Left lung", "lungs", 1, (0.3, 0.6, 1.0), LUNG_CODE, Code("SCT", "7771000", "Left"))
-RIGHT_LUNG = Kind("right-lung", "Right lung", "lungs", 2, (0.3, 0.8, 0.5), LUNG_CODE, Code("SCT", "24028007", "Right"))
-LUNGS = Kind("lungs", "Lungs", "lungs", 3, (0.3, 0.7, 0.8), LUNG_CODE)
-
-# Where segments of one layer overlap, the later one here has the voxel.
-KINDS = (LESION, GROUND_GLASS, CONSOLIDATION, LUNGS, LEFT_LUNG, RIGHT_LUNG)
-_BY_KEY = {kind.key: kind for kind in KINDS}
+_BY_KEY = {kind.key: kind for kind in Kind}
 
 _LUNG_PART = r"(lung|(lung)?(upper|middle|lower)lobe)"
 _NAMES: dict[str, Kind | None] = {
-    r"ggo?s?|groundglass(opacity|opacities)?": GROUND_GLASS,
-    r"consolidations?": CONSOLIDATION,
-    r"(covid|lung)?(lesions?|infections?|pneumonia|opacity|opacities)|covid": LESION,
-    rf"(left|l){_LUNG_PART}|{_LUNG_PART}(left|l)": LEFT_LUNG,
-    rf"(right|r){_LUNG_PART}|{_LUNG_PART}(right|r)": RIGHT_LUNG,
-    r"(both)?lungs?": LUNGS,
+    r"ggo?s?|groundglass(opacity|opacities)?": Kind.GROUND_GLASS,
+    r"consolidations?": Kind.CONSOLIDATION,
+    r"(covid|lung)?(lesions?|infections?|pneumonia|opacity|opacities)|covid": Kind.LESION,
+    rf"(left|l){_LUNG_PART}|{_LUNG_PART}(left|l)": Kind.LEFT_LUNG,
+    rf"(right|r){_LUNG_PART}|{_LUNG_PART}(right|r)": Kind.RIGHT_LUNG,
+    r"(both)?lungs?": Kind.LUNGS,
     r"other.*|background|(pleural)?effusion|trachea|airways?|vessels?|heart|ribs?|spine|bones?|liver|body|skin": None,
 }
 

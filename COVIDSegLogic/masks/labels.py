@@ -10,8 +10,8 @@ import numpy as np
 
 from ..imaging.boxes import Array, Box
 from ..imaging.volume import Grid
-from . import runs
-from .kinds import LAYERS, Kind, Layer
+from . import run_lengths
+from .kinds import Kind, Layer
 
 UNLABELLED = 255
 
@@ -38,7 +38,7 @@ class Source:
 
 @dataclass(eq=False)
 class Labels:
-    """Two layers of `Kind.value`. Training labels may hold UNLABELLED on slices that nobody drew."""
+    """Two layers of `Kind.label`. Training labels may hold UNLABELLED on slices that nobody drew."""
 
     lesion: Array
     lungs: Array
@@ -55,16 +55,16 @@ class Labels:
         return Labels(self.lesion[box], self.lungs[box], self.grid.cropped(box), self.kinds)
 
     def layer(self, layer: Layer) -> Array:
-        return self.lesion if layer == "lesion" else self.lungs
+        return self.lesion if layer == Layer.LESION else self.lungs
 
     def kinds_in(self, layer: Layer) -> list[Kind]:
-        return sorted((kind for kind in self.kinds if kind.layer == layer), key=lambda kind: kind.value)
+        return sorted((kind for kind in self.kinds if kind.layer == layer), key=lambda kind: kind.label)
 
     def paint(self, kind: Kind, array: Array, box: Box, value: int, before: Labels | None = None) -> None:
         """Add the voxels where `array`, which fills `box`, has `value`.
 
         Where two kinds claim a voxel, the one that did not have it `before` was drawn last and takes it. Failing that,
-        paint in the order of KINDS.
+        paint in the order of `Kind`.
         """
         self.kinds.add(kind)
         earlier = before.layer(kind.layer)[box] if before else None
@@ -74,9 +74,9 @@ class Labels:
             if not mask.any():
                 continue
             if earlier is not None:
-                mask &= (target == 0) | (earlier[index] != kind.value)
+                mask &= (target == 0) | (earlier[index] != kind.label)
             # Arithmetic, because masked assignment is several times slower.
-            np.maximum(target * ~mask, mask.view(np.uint8) * np.uint8(kind.value), out=target)
+            np.maximum(target * ~mask, mask.view(np.uint8) * np.uint8(kind.label), out=target)
 
     def right_handed(self, layer: Layer) -> Array:
         """Slicer reverses the slices of a left-handed volume as it loads it. This view is the same before and after."""
@@ -84,7 +84,7 @@ class Labels:
 
     def digest(self) -> str:
         """Equal for equal voxels."""
-        coded = (runs.encode(self.right_handed(layer)).tobytes() for layer in LAYERS)
+        coded = (run_lengths.encode(self.right_handed(layer)).tobytes() for layer in Layer)
         return hashlib.sha256(b"|".join(coded)).hexdigest()
 
     def is_untouched_draft(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..imaging.phantom import draw_phantom
 from ..imaging.volume import Volume
-from .kinds import CONSOLIDATION, GROUND_GLASS, LEFT_LUNG, RIGHT_LUNG
+from .kinds import Kind
 from .labels import Labels
 
 
@@ -12,11 +12,11 @@ def chest_phantom(shape: Sequence[int] = (80, 300, 300), seed: int = 0) -> tuple
     phantom = draw_phantom(shape, seed)
     labels = Labels.empty(phantom.scan.grid)
     for kind, mask in (
-        (GROUND_GLASS, phantom.lesion),
-        (CONSOLIDATION, phantom.consolidation),
-        (LEFT_LUNG, phantom.left_lung),
-        (RIGHT_LUNG, phantom.right_lung),
+        (Kind.GROUND_GLASS, phantom.lesion),
+        (Kind.CONSOLIDATION, phantom.consolidation),
+        (Kind.LEFT_LUNG, phantom.left_lung),
+        (Kind.RIGHT_LUNG, phantom.right_lung),
     ):
         labels.kinds.add(kind)
-        labels.layer(kind.layer)[mask] = kind.value
+        labels.layer(kind.layer)[mask] = kind.label
     return phantom.scan, labels

@@ -11,13 +11,13 @@ from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
 
 from .. import __version__
-from ..imaging.boxes import Array, moved, whole
+from ..imaging.boxes import Array, copied_into_box, full_box
 from ..imaging.orientation import Orientation
-from ..imaging.regrid import placed
+from ..imaging.regrid import labels_on_grid
 from ..imaging.volume import Volume
 from ..io.dicom.series import Series, text
 from ..io.scan import Scan
-from ..masks.kinds import LAYERS, LUNG_CODE, Code, Kind, Layer
+from ..masks.kinds import LUNG_CODE, Code, Kind, Layer
 from ..masks.labels import Labels
 
 # highdicom copies these from the source, and de-identified series often lack them.
@@ -47,7 +47,7 @@ def concept(code: Code) -> highdicom.sr.CodedConcept:
 
 def segment_kinds(labels: Labels) -> list[Kind]:
     """In the order of their segment numbers."""
-    return [kind for layer in LAYERS for kind in labels.kinds_in(layer)]
+    return [kind for layer in Layer for kind in labels.kinds_in(layer)]
 
 
 def source_images(series: Series) -> tuple[list[Dataset], list[str]]:
@@ -95,19 +95,19 @@ def build_segmentation(scan: Scan, labels: Labels, sources: list[Dataset]) -> hi
     algorithm = highdicom.AlgorithmIdentificationSequence(
         "COVIDSeg", codes.cid7162.ArtificialIntelligence, __version__, model
     )
-    layers = {layer: _on_source_frames(scan, labels, layer) for layer in LAYERS}
-    masks = np.empty((len(kinds), *layers["lesion"].shape), bool)
+    layers = {layer: _on_source_frames(scan, labels, layer) for layer in Layer}
+    masks = np.empty((len(kinds), *layers[Layer.LESION].shape), bool)
     descriptions = []
     for number, kind in enumerate(kinds, 1):
-        np.equal(layers[kind.layer], kind.value, out=masks[number - 1])
+        np.equal(layers[kind.layer], kind.label, out=masks[number - 1])
         description = highdicom.seg.SegmentDescription(
             number,
-            kind.name,
+            kind.title,
             concept(kind.category),
             concept(kind.code),
             how,
             algorithm if labels.source else None,
-            anatomic_regions=[concept(LUNG_CODE)] if kind.layer == "lesion" else None,
+            anatomic_regions=[concept(LUNG_CODE)] if kind.layer == Layer.LESION else None,
             display_color=highdicom.color.CIELabColor.from_rgb(*(round(255 * part) for part in kind.colour)),
         )
         if kind.modifier:
@@ -142,7 +142,11 @@ def _on_source_frames(scan: Scan, labels: Labels, layer: Layer) -> Array:
         # Slicer keeps a tilted or uneven series slice for slice, and mends its geometry with a transform.
         planes = volume.array
     else:
-        planes = volume.array if volume.grid.matches(grid) else moved(*placed(volume, grid), whole(grid.shape))
+        planes = (
+            volume.array
+            if volume.grid.matches(grid)
+            else copied_into_box(*labels_on_grid(volume, grid), full_box(grid.shape))
+        )
         if len(planes) != len(frames):
             planes = planes[np.rint((heights - heights[0]) / np.ptp(heights) * (len(planes) - 1)).astype(int)]
     return planes if frames[0].number is None else planes[np.argsort([frame.number or 0 for frame in frames])]

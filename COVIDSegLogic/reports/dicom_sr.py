@@ -9,8 +9,8 @@ from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
 
 from .. import __version__
-from ..findings.measurements import Figures
-from ..masks.kinds import CONSOLIDATION, GROUND_GLASS, LEFT_LUNG, LESION, LUNG_CODE, LUNGS, RIGHT_LUNG, Code, Kind
+from ..findings.measurements import Measurements, Volumes
+from ..masks.kinds import LUNG_CODE, Code, Kind, Layer
 from ..masks.labels import Labels
 from .dicom_seg import EQUIPMENT, algorithm_type, concept, segment_kinds
 
@@ -23,19 +23,19 @@ def _own(value: str, meaning: str) -> sr.CodedConcept:
     return concept(Code("99COVIDSEG", value, meaning))
 
 
-def build_report(segmentation: Dataset, sources: list[Dataset], labels: Labels, figures: Figures) -> Dataset:
+def build_report(segmentation: Dataset, sources: list[Dataset], labels: Labels, measurements: Measurements) -> Dataset:
     device = sr.ObserverContext(codes.DCM.Device, sr.DeviceObserverIdentifyingAttributes(_DEVICE_UID, name="COVIDSeg"))
     evaluations = [
         sr.QualitativeEvaluation(
             _own("METHOD", "Segmentation method"), _own(how := algorithm_type(labels), how.capitalize())
         ),
         sr.QualitativeEvaluation(
-            _own("PARTIAL", "Lungs cut off by the scan"), codes.SCT.Yes if figures["partial"] else codes.SCT.No
+            _own("PARTIAL", "Lungs cut off by the scan"), codes.SCT.Yes if measurements.partial else codes.SCT.No
         ),
     ]
     groups: list[Any] = [
         sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
-            sr.TrackingIdentifier(highdicom.UID(), kind.name),
+            sr.TrackingIdentifier(highdicom.UID(), kind.title),
             referenced_segment=sr.ReferencedSegment(
                 segmentation.SOPClassUID,
                 segmentation.SOPInstanceUID,
@@ -44,7 +44,7 @@ def build_report(segmentation: Dataset, sources: list[Dataset], labels: Labels, 
             ),
             finding_type=concept(kind.code),
             finding_sites=[sr.FindingSite(concept(LUNG_CODE), concept(kind.modifier) if kind.modifier else None)],
-            measurements=_measurements(kind, figures),
+            measurements=_measurements(kind, measurements),
             qualitative_evaluations=evaluations,
         )
         for number, kind in enumerate(segment_kinds(labels), 1)
@@ -52,9 +52,9 @@ def build_report(segmentation: Dataset, sources: list[Dataset], labels: Labels, 
     groups.append(
         sr.MeasurementsAndQualitativeEvaluations(
             sr.TrackingIdentifier(highdicom.UID(), "All lesions"),
-            finding_type=concept(LESION.code),
+            finding_type=concept(Kind.LESION.code),
             algorithm_id=sr.AlgorithmIdentification("COVIDSeg", __version__),
-            measurements=[_volume(figures["lesion_cm3"]), *_involvement(figures)],
+            measurements=[_volume(measurements.lesion_cm3), *_involvement(measurements)],
             qualitative_evaluations=evaluations,
         )
     )
@@ -80,14 +80,17 @@ def _volume(cm3: float) -> sr.Measurement:
     return sr.Measurement(codes.SCT.Volume, cm3, concept(_CM3))
 
 
-def _involvement(figures: Figures) -> list[sr.Measurement]:
-    share = figures["involvement_percent"]
+def _involvement(volumes: Volumes) -> list[sr.Measurement]:
+    share = volumes.involvement_percent
     return [] if share is None else [sr.Measurement(_own("INVOLVEMENT", "Lung involvement"), share, concept(_PERCENT))]
 
 
-def _measurements(kind: Kind, figures: Figures) -> list[sr.Measurement]:
-    if kind.layer == "lungs":
-        part = {LEFT_LUNG: figures["left"], RIGHT_LUNG: figures["right"], LUNGS: figures}[kind]
-        return [] if part["lung_cm3"] is None else [_volume(part["lung_cm3"]), *_involvement(part)]
-    classes = {GROUND_GLASS: figures["ground_glass_cm3"] or 0.0, CONSOLIDATION: figures["consolidation_cm3"] or 0.0}
-    return [_volume(classes.get(kind, figures["lesion_cm3"] - sum(classes.values())))]
+def _measurements(kind: Kind, measurements: Measurements) -> list[sr.Measurement]:
+    if kind.layer == Layer.LUNGS:
+        part = {Kind.LEFT_LUNG: measurements.left, Kind.RIGHT_LUNG: measurements.right, Kind.LUNGS: measurements}[kind]
+        return [] if part.lung_cm3 is None else [_volume(part.lung_cm3), *_involvement(part)]
+    classes = {
+        Kind.GROUND_GLASS: measurements.ground_glass_cm3 or 0.0,
+        Kind.CONSOLIDATION: measurements.consolidation_cm3 or 0.0,
+    }
+    return [_volume(classes.get(kind, measurements.lesion_cm3 - sum(classes.values())))]

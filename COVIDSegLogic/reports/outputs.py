@@ -1,93 +1,77 @@
-"""Write the outputs that were asked for. The panel and the command line both come through here."""
+"""Make the outputs. The panel and the command line both come through here."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
-from ..editing.review import Review
-from ..findings.measurements import Figures
+from ..editing.sign_off import Review
+from ..findings.details import Details, find_details
+from ..findings.measurements import Measurements
 from ..imaging.boxes import Array
 from ..imaging.volume import Volume
+from ..io.layout import Output
 from ..io.scan import Scan
-from ..masks.kinds import LAYERS
+from ..masks.kinds import Layer
 from ..masks.labels import Labels
 from ..support.errors import COVIDSegError
 
 
 @dataclass(frozen=True)
-class Formats:
-    report: bool = False
-    dicom: bool = False
-    nifti: bool = False
-    csv: bool = False
+class Reportable:
+    """All that the outputs show."""
 
-    def check(self, scan: Scan) -> None:
-        if self.dicom and not scan.series:
-            raise COVIDSegError("DICOM output belongs to a study, and this scan is not DICOM. Give the DICOM series.")
+    scan: Scan
+    labels: Labels
+    measurements: Measurements
+    review: Review = field(default_factory=Review)
+    lobes: Array | None = None
+    voxel_mm3: Array | float | None = None
+    as_read: Scan | None = None
+    """The scan as read from DICOM, where Slicer has its own copy."""
 
-    @property
-    def file_names(self) -> list[str]:
-        return [name for key, names in FILES.items() if getattr(self, key) for name in names]
-
-
-FILES = {
-    "report": ("report.pdf",),
-    "dicom": ("segmentation.dcm", "measurements.dcm"),
-    "nifti": ("lesion-labels.nii.gz", "lungs-labels.nii.gz"),
-    "csv": ("measurements.csv", "lesions.csv", "regions.csv"),
-}
+    @cached_property
+    def details(self) -> Details:
+        return find_details(self.scan.volume, self.labels, self.measurements.partial, self.lobes, self.voxel_mm3)
 
 
-def write_outputs(
-    folder: Path,
-    formats: Formats,
-    scan: Scan,
-    labels: Labels,
-    figures: Figures,
-    *,
-    review: Review | None = None,
-    lobes: Array | None = None,
-    voxel_mm3: Array | float | None = None,
-    source: Scan | None = None,
-) -> list[str]:
-    """Returns what the user should know. `source` is the scan as read from DICOM, where Slicer has its own copy."""
-    notices: list[str] = []
-    source = source or scan
-    formats.check(source)
-    if formats.report or formats.csv:
-        from ..findings.details import find_details
+def check_outputs_suit(scan: Scan, outputs: Collection[Output]) -> None:
+    if Output.DICOM in outputs and not scan.series:
+        raise COVIDSegError("DICOM output belongs to a study, and this scan is not DICOM. Give the DICOM series.")
 
-        details = find_details(scan.volume, labels, figures["partial"], lobes, voxel_mm3)
-    if formats.report:
-        from .pdf import write_report
 
-        signed = (review or Review()).as_of(labels, figures["lesion_cm3"])
-        write_report(
-            folder / FILES["report"][0], Scan(scan.volume, series=source.series), labels, figures, details, signed
-        )
-    if formats.csv:
-        from .tables import write_tables
+def write_output(output: Output, folder: Path, case: Reportable) -> list[str]:
+    """Returns what the user should know. Each writer's libraries are slow to import, so they wait until needed."""
+    paths = [folder / name for name in output.file_names]
+    match output:
+        case Output.REPORT:
+            from .pdf import write_report
 
-        write_tables(folder, figures, details)
-    if formats.nifti:
-        from ..io.nifti import write_nifti
+            write_report(paths[0], case.scan, case.labels, case.measurements, case.details, case.review)
+        case Output.CSV:
+            from .tables import write_tables
 
-        for name, layer in zip(FILES["nifti"], LAYERS, strict=True):
-            write_nifti(folder / name, Volume(labels.layer(layer), labels.grid))
-    if formats.dicom and source.series:
-        from .dicom_seg import build_segmentation, source_images
-        from .dicom_sr import build_report
+            write_tables(paths, case.measurements, case.details)
+        case Output.NIFTI:
+            from ..io.nifti import write_nifti
 
-        sources, notices = source_images(source.series)
-        segmentation = build_segmentation(source, labels, sources)
-        for name, dataset in zip(
-            FILES["dicom"], (segmentation, build_report(segmentation, sources, labels, figures)), strict=True
-        ):
-            dataset.SpecificCharacterSet = "ISO_IR 192"
-            dataset.save_as(folder / name, enforce_file_format=True)
+            for path, layer in zip(paths, Layer, strict=True):
+                write_nifti(path, Volume(case.labels.layer(layer), case.labels.grid))
+        case Output.DICOM:
+            return _write_dicom(paths, case)
+    return []
+
+
+def _write_dicom(paths: list[Path], case: Reportable) -> list[str]:
+    from .dicom_seg import build_segmentation, source_images
+    from .dicom_sr import build_report
+
+    scan = case.as_read or case.scan
+    assert scan.series
+    sources, notices = source_images(scan.series)
+    segmentation = build_segmentation(scan, case.labels, sources)
+    report = build_report(segmentation, sources, case.labels, case.measurements)
+    for path, dataset in zip(paths, (segmentation, report), strict=True):
+        dataset.SpecificCharacterSet = "ISO_IR 192"
+        dataset.save_as(path, enforce_file_format=True)
     return notices
-
-
-def remove_outputs(folder: Path, but: Formats | None = None) -> None:
-    """When a folder's labels change, a report made of the earlier ones must not stay beside them."""
-    for name in {name for names in FILES.values() for name in names} - set(but.file_names if but else ()):
-        (folder / name).unlink(missing_ok=True)

@@ -13,12 +13,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from .. import __version__
-from ..editing.review import DRAFT, Review
+from ..editing.sign_off import Review, ReviewState
 from ..findings.details import LESION_COLUMNS, REGION_COLUMNS, Details, lesion_rows, region_rows, severity_in_words
-from ..findings.measurements import COLUMN_NAMES, Figures, cautions, table_rows
+from ..findings.measurements import COLUMN_NAMES, Measurements, cautions, table_rows
 from ..findings.regions import DEFINITIONS
 from ..io.dicom.series import text
 from ..io.scan import Scan
+from ..masks.kinds import Layer
 from ..masks.labels import Labels
 from .pictures import Views
 
@@ -39,7 +40,9 @@ _CJK_FONTS = (
 )
 
 
-def write_report(path: Path, scan: Scan, labels: Labels, figures: Figures, details: Details, review: Review) -> None:
+def write_report(
+    path: Path, scan: Scan, labels: Labels, measurements: Measurements, details: Details, review: Review
+) -> None:
     installed = set(font_manager.get_font_names())
     fonts = ["DejaVu Sans", *(name for name in _CJK_FONTS if name in installed)]
     style = {"font.family": fonts, "font.size": 8, "text.color": _INK, "text.parse_math": False, "pdf.fonttype": 42}
@@ -49,7 +52,7 @@ def write_report(path: Path, scan: Scan, labels: Labels, figures: Figures, detai
         page = Figure(figsize=_A4_INCHES)
         page.text(_LEFT, 0.955, "Chest CT: COVID-19 lesion volumes", size=15, weight="bold")
         _heading(page, scan, labels, review)
-        _figures(page, figures, details)
+        _measurements(page, measurements, details)
         _pictures(page, Views(scan.volume, labels))
         _footer(page, review)
         page.savefig(
@@ -90,7 +93,7 @@ def _heading(page: Figure, scan: Scan, labels: Labels, review: Review) -> None:
         "Model": f"{source.model_name} ({source.model_hash[:12]}), {edited}"
         if source
         else "None: labels from elsewhere",
-        "Review": "Draft: no reader has signed it" if review.state == DRAFT else review.state.capitalize(),
+        "Review": "Draft: no reader has signed it" if review.state == ReviewState.DRAFT else review.state.capitalize(),
     }
     for number, (name, value) in enumerate(lines.items()):
         height = 0.928 - number * _LINE
@@ -125,14 +128,16 @@ def _table(
     page.add_artist(Line2D([start, end], [top - 0.005] * 2, color=_GREY, linewidth=0.5))
 
 
-def _figures(page: Figure, figures: Figures, details: Details) -> None:
-    share = figures["involvement_percent"]
-    headline = f"{figures['lesion_cm3']:.1f} cm³ of lesion" + ("" if share is None else f", {share:.1f}% of the lungs")
-    page.text(_LEFT, 0.822, headline + " shown (partial)" * figures["partial"], size=12, weight="bold")
+def _measurements(page: Figure, measurements: Measurements, details: Details) -> None:
+    share = measurements.involvement_percent
+    headline = f"{measurements.lesion_cm3:.1f} cm³ of lesion" + (
+        "" if share is None else f", {share:.1f}% of the lungs"
+    )
+    page.text(_LEFT, 0.822, headline + " shown (partial)" * measurements.partial, size=12, weight="bold")
     page.text(_RIGHT, 0.822, severity_in_words(details), ha="right", size=9, weight="bold")
-    for number, line in enumerate(cautions(figures)[:2]):
+    for number, line in enumerate(cautions(measurements)[:2]):
         page.text(_LEFT, 0.806 - number * _LINE * 0.85, _fitted(line, 120), color=_WARNING)
-    _table(page, 0.775, (_LEFT, 0.34, 0.43, 0.52), ("", *COLUMN_NAMES), table_rows(figures))
+    _table(page, 0.775, (_LEFT, 0.34, 0.43, 0.52), ("", *COLUMN_NAMES), table_rows(measurements))
     _table(page, 0.775, (_MIDDLE, 0.79, _RIGHT), REGION_COLUMNS, region_rows(details))
     lesions = lesion_rows(details)
     page.text(_LEFT, 0.678, f"Largest lesions, of {len(lesions)}" if lesions else "No lesion", weight="bold")
@@ -151,9 +156,11 @@ def _pictures(page: Figure, views: Views) -> None:
     spacing = views.scan.grid.spacing
     heights = np.repeat(np.arange(len(views.scan.array) + 1) * spacing[0] / 10, 2)[1:-1]
     start = np.zeros(len(heights))
-    for kind in (kind for kind in reversed(views.kinds) if kind.layer == "lesion"):
+    for kind in (kind for kind in reversed(views.kinds) if kind.layer == Layer.LESION):
         area = (
-            np.repeat(np.count_nonzero(views.layers["lesion"] == kind.value, axis=(1, 2)), 2) * spacing[1:].prod() / 100
+            np.repeat(np.count_nonzero(views.layers[Layer.LESION] == kind.label, axis=(1, 2)), 2)
+            * spacing[1:].prod()
+            / 100
         )
         chart.fill_betweenx(heights, start, start + area, color=kind.colour, linewidth=0)
         start = start + area
@@ -167,7 +174,7 @@ def _pictures(page: Figure, views: Views) -> None:
 
 
 def _footer(page: Figure, review: Review) -> None:
-    signed = [step for step in review.steps if step.state != DRAFT][-3:]
+    signed = [step for step in review.steps if step.state != ReviewState.DRAFT][-3:]
     for number, step in enumerate(signed):
         when = f"{datetime.fromisoformat(step.when):%Y-%m-%d %H:%M} UTC"
         what = f"{step.note.capitalize() or step.state.capitalize()} by {_fitted(step.who, 26) or 'an unnamed reader'}"

@@ -7,11 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ..imaging.boxes import bounding_box, grown, whole
+from ..imaging.boxes import bounding_box, full_box, padded_box
 from ..imaging.hounsfield import LUNG_WINDOW_HU
 from ..imaging.orientation import Orientation
 from ..imaging.volume import Volume
-from ..masks.kinds import KINDS, LAYERS
+from ..masks.kinds import Kind, Layer
 from ..masks.labels import Labels
 
 _MARGIN_MM = 15
@@ -23,16 +23,16 @@ class Views:
     def __init__(self, scan: Volume, labels: Labels) -> None:
         orientation = Orientation.of(scan.grid)
         scan = orientation.turn(scan)
-        layers = {layer: orientation.turn_array(labels.layer(layer)) for layer in LAYERS}
-        filled = bounding_box(layers["lungs"] | layers["lesion"]) or whole(scan.grid.shape)
-        box = grown(filled, _MARGIN_MM / scan.grid.spacing, scan.grid.shape)
+        layers = {layer: orientation.turn_array(labels.layer(layer)) for layer in Layer}
+        filled = bounding_box(layers[Layer.LUNGS] | layers[Layer.LESION]) or full_box(scan.grid.shape)
+        box = padded_box(filled, _MARGIN_MM / scan.grid.spacing, scan.grid.shape)
         self.scan = scan.cropped(box)
         self.layers = {layer: array[box] for layer, array in layers.items()}
-        self.kinds = [kind for kind in KINDS if kind in labels.kinds]
+        self.kinds = [kind for kind in Kind if kind in labels.kinds]
 
     def key_planes(self, axis: int, count: int) -> list[int]:
         """In each of `count` bands along `axis`, the plane with the most lesion, or else the middle one."""
-        area = np.count_nonzero(self.layers["lesion"], axis=tuple(other for other in range(3) if other != axis))
+        area = np.count_nonzero(self.layers[Layer.LESION], axis=tuple(other for other in range(3) if other != axis))
         bands = [band for band in np.array_split(np.arange(len(area)), count) if len(band)]
         return [int(band[area[band].argmax() if area[band].any() else len(band) // 2]) for band in bands]
 
@@ -45,11 +45,11 @@ class Views:
             plane, cmap="gray", vmin=low, vmax=high, aspect=spacing[0] / spacing[1], origin="lower" if axis else "upper"
         )
         axes.set_autoscale_on(False)
-        for kind in sorted(self.kinds, key=lambda kind: kind.layer == "lesion"):
-            mask = np.pad(np.moveaxis(self.layers[kind.layer], axis, 0)[index] == kind.value, 1)
+        for kind in sorted(self.kinds, key=lambda kind: kind.layer == Layer.LESION):
+            mask = np.pad(np.moveaxis(self.layers[kind.layer], axis, 0)[index] == kind.label, 1)
             if mask.any():
                 rows, columns = (np.arange(size) - 1 for size in mask.shape)
-                width = 0.9 if kind.layer == "lesion" else 0.5
+                width = 0.9 if kind.layer == Layer.LESION else 0.5
                 axes.contour(columns, rows, mask, [0.5], colors=[kind.colour], linewidths=width)
         for side, place in (("R", 0.03), ("L", 0.97)):
             axes.text(
@@ -58,7 +58,7 @@ class Views:
         axes.set_axis_off()
 
     def legend(self) -> list[Line2D]:
-        return [Line2D([], [], color=kind.colour, label=kind.name) for kind in self.kinds]
+        return [Line2D([], [], color=kind.colour, label=kind.title) for kind in self.kinds]
 
 
 def write_overview(path: Path, scan: Volume, labels: Labels, title: str) -> None:

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ..findings.details import Details, all_regions
-from ..findings.measurements import FIGURE_NAMES, Figures
+from ..findings.measurements import MEASUREMENT_NAMES, Measurements
 
 FLAT_COLUMNS = (
-    *(side + key for side in ("", "left_", "right_") for key in FIGURE_NAMES),
+    *(side + key for side in ("", "left_", "right_") for key in MEASUREMENT_NAMES),
     "partial",
     "model",
     "model_hash",
@@ -29,19 +29,23 @@ def _as_text(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS) else value
 
 
-def flat_figures(figures: Figures) -> dict[str, Any]:
-    sides = {f"{side}_{key}": value for side in ("left", "right") for key, value in figures[side].items()}
-    model = figures["model"] or {}
-    return figures | sides | {"model": model.get("name"), "model_hash": model.get("hash")}
+def flat_measurements(measurements: Measurements) -> dict[str, Any]:
+    """Under the names of FLAT_COLUMNS."""
+    parts = {"": measurements, "left_": measurements.left, "right_": measurements.right}
+    model = measurements.model
+    return {prefix + key: part[key] for prefix, part in parts.items() for key in MEASUREMENT_NAMES} | {
+        "partial": measurements.partial,
+        "model": model and model.name,
+        "model_hash": model and model.hash,
+    }
 
 
-def write_tables(folder: Path, figures: Figures, details: Details) -> None:
-    totals = flat_figures(figures) | {"severity_score": details["severity_score"]}
-    write_csv(folder / "measurements.csv", (*FLAT_COLUMNS, "severity_score"), [totals])
-    axes = ("left_mm", "posterior_mm", "superior_mm")
-    lesions = [
-        row | dict(zip(axes, row["lps_mm"], strict=True), partial=figures["partial"]) for row in details["lesions"]
-    ]
-    write_csv(folder / "lesions.csv", ("volume_cm3", "mean_hu", "side", "position", *axes, "partial"), lesions)
-    regions = [row | {"region": name, "partial": figures["partial"]} for name, row in all_regions(details).items()]
-    write_csv(folder / "regions.csv", ("region", "lesion_cm3", "lung_cm3", "involvement_percent", "partial"), regions)
+def write_tables(paths: Sequence[Path], measurements: Measurements, details: Details) -> None:
+    totals_path, lesions_path, regions_path = paths
+    totals = flat_measurements(measurements) | {"severity_score": details.severity_score}
+    write_csv(totals_path, (*FLAT_COLUMNS, "severity_score"), [totals])
+    axes, partial = ("left_mm", "posterior_mm", "superior_mm"), {"partial": measurements.partial}
+    lesions = [lesion | dict(zip(axes, lesion.lps_mm, strict=True)) | partial for lesion in details.lesions]
+    write_csv(lesions_path, ("volume_cm3", "mean_hu", "side", "position", *axes, "partial"), lesions)
+    regions = [region | {"region": name} | partial for name, region in all_regions(details).items()]
+    write_csv(regions_path, ("region", "lesion_cm3", "lung_cm3", "involvement_percent", "partial"), regions)

@@ -1,6 +1,7 @@
-"""Check JSON and TOML records against the dataclasses that they fill."""
+"""Typed results, and JSON and TOML records checked against the dataclasses that they fill."""
 
 import dataclasses
+import enum
 import json
 import types
 import typing
@@ -8,6 +9,29 @@ from pathlib import Path
 from typing import Any
 
 from .errors import COVIDSegError, one_line
+
+OMITTED_WHEN_EMPTY = {"omitted": "when empty"}
+OMITTED_WHEN_NONE = {"omitted": "when none"}
+
+
+class Record(dict[str, Any]):
+    """The base of results that are dataclasses and also the dictionaries that their JSON is written from."""
+
+    def __post_init__(self) -> None:
+        self.update(self.entries())
+
+    def entries(self) -> dict[str, Any]:
+        found = {}
+        for field in dataclasses.fields(typing.cast("Any", self)):
+            value = getattr(self, field.name)
+            is_empty = field.metadata == OMITTED_WHEN_EMPTY and not value
+            if not is_empty and not (field.metadata == OMITTED_WHEN_NONE and value is None):
+                found[field.name] = value
+        return found
+
+    def as_arguments(self) -> dict[str, Any]:
+        """For a subclass's constructor."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(typing.cast("Any", self))}
 
 
 def read_json(path: Path, newest_version: int) -> dict[str, Any]:
@@ -30,6 +54,10 @@ def check_version(record: Any, newest_version: int, source: str) -> dict[str, An
     return record
 
 
+def read_record[T](kind: type[T], path: Path, newest_version: int) -> T:
+    return from_record(kind, read_json(path, newest_version), str(path))
+
+
 def from_record[T](kind: type[T], record: Any, source: str) -> T:
     """Build the dataclass `kind`, or name the first entry of `record` that does not fit it."""
     try:
@@ -48,6 +76,12 @@ def _convert(kind: Any, value: Any, name: str) -> Any:
         if arguments[-1] is not ... and len(value) != len(arguments):
             raise ValueError(f"{name} needs {len(arguments)} values, not {len(value)}")
         return tuple(_convert(arguments[0], item, name) for item in value)
+    if origin is list and isinstance(value, list):
+        return [_convert(arguments[0], item, name) for item in value]
+    if origin is dict and isinstance(value, dict) and arguments[1] is not Any:
+        return {key: _convert(arguments[1], item, key) for key, item in value.items()}
+    if isinstance(kind, enum.EnumType):
+        return kind(value)
     if kind is float and type(value) is int:
         return float(value)
     if type(value) is (origin or kind):

@@ -17,6 +17,7 @@ from typing import Any
 
 from ..support.errors import CancelledError, COVIDSegError, one_line
 from ..support.locations import PACKAGE
+from ..support.logs import log
 from . import messages
 
 _START = (
@@ -83,7 +84,9 @@ class _Process:
                 self._unread += chunk
         *lines, self._unread = self._unread.split(b"\n")
         # A launcher may print before the worker takes over the stream.
-        return [messages.decode(line, self.folder) for line in lines if line.startswith((b'{"job"', b'{"pid"'))]
+        return [
+            messages.decode(line, self.folder) for line in lines if line.startswith((b'{"job"', b'{"pid"', b'{"log"'))
+        ]
 
     def last_words(self) -> str:
         self._log.seek(0)
@@ -139,6 +142,7 @@ class Worker:
             except (OSError, ValueError, MemoryError) as error:
                 self._drop_process(f"The worker's answer could not be read: {one_line(error)}")
             if code is not None and self._process:
+                log.warning("The worker stopped with code %s", code)
                 cause = process.last_words() or "it may have run out of memory"
                 self._drop_process(f"The worker stopped with code {code} ({cause}). Nothing is lost; try again.")
             elif time.monotonic() > self._deadline:
@@ -175,6 +179,8 @@ class Worker:
             job.arguments = {}
 
     def _handle(self, message: dict[str, Any], process: _Process) -> None:
+        if "log" in message:
+            log.log(message["level"], "Worker: %s", message["log"])
         process.pid = message.get("pid", process.pid)
         job = self._running
         if not job or message.get("job") != job.number:

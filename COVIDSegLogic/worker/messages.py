@@ -1,6 +1,8 @@
 """Messages are JSON lines. Arrays in them go uncompressed through files, which the reader deletes."""
 
 import dataclasses
+import enum
+import importlib
 import json
 import secrets
 from pathlib import Path
@@ -8,34 +10,37 @@ from typing import Any
 
 import numpy as np
 
-from ..imaging.volume import Grid, Volume
-from ..masks.draft import Draft
-from ..masks.kinds import KINDS, Kind
-from ..masks.labels import Labels, Source
-
 _TYPE = "$type"
-_DATACLASSES: dict[str, Any] = {kind.__name__: kind for kind in (Draft, Grid, Labels, Source, Volume)}
+_ENGINE = __name__.partition(".")[0]
 _INLINE_VALUES = 16
 
 
 def encode(message: dict[str, Any], folder: Path) -> bytes:
     def plain(value: Any) -> Any:
-        if isinstance(value, np.ndarray) and value.size <= _INLINE_VALUES:
-            return {_TYPE: "array", "values": value.tolist(), "dtype": value.dtype.str}
-        if isinstance(value, np.ndarray):
-            name = f"{secrets.token_hex(8)}.npy"
-            np.save(folder / name, value)
-            return {_TYPE: "file", "name": name}
-        if isinstance(value, slice):
-            return {_TYPE: "slice", "start": int(value.start), "stop": int(value.stop)}
-        if isinstance(value, set):
-            return {_TYPE: "kinds", "keys": [kind.key for kind in value if isinstance(kind, Kind)]}
-        if isinstance(value, Path):
-            return {_TYPE: "path", "text": str(value)}
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return {_TYPE: type(value).__name__, **fields}
+        match value:
+            case np.ndarray() if value.size <= _INLINE_VALUES:
+                return {_TYPE: "array", "values": value.tolist(), "dtype": value.dtype.str}
+            case np.ndarray():
+                np.save(folder / (name := f"{secrets.token_hex(8)}.npy"), value)
+                return {_TYPE: "file", "name": name}
+            case slice():
+                return {_TYPE: "slice", "start": int(value.start), "stop": int(value.stop)}
+            case Path():
+                return {_TYPE: "path", "text": str(value)}
+            case tuple() | set():
+                return {_TYPE: "tuple" if isinstance(value, tuple) else "set", "items": list(map(plain, value))}
+            case list():
+                return list(map(plain, value))
+            case enum.Enum():
+                return {_TYPE: _name_of(value), "member": value.name}
+            case _ if dataclasses.is_dataclass(value):
+                fields = {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+                return {_TYPE: _name_of(value), "fields": fields}
+            case dict():
+                return {key: plain(item) for key, item in value.items()}
+        return value
 
-    return json.dumps(message, default=plain).encode() + b"\n"
+    return json.dumps(plain(message)).encode() + b"\n"
 
 
 def decode(line: bytes, folder: Path) -> Any:
@@ -51,16 +56,23 @@ def decode(line: bytes, folder: Path) -> Any:
                 return array
             case "slice":
                 return slice(record["start"], record["stop"])
-            case "kinds":
-                return {kind for kind in KINDS if kind.key in record["keys"]}
             case "path":
                 return Path(record["text"])
+            case "tuple":
+                return tuple(record["items"])
+            case "set":
+                return set(record["items"])
             case name:
-                return _DATACLASSES[name](
-                    **{key: tuple(one) if type(one) is list else one for key, one in record.items()}
-                )
+                module, _, kind_name = name.rpartition(".")
+                kind = getattr(importlib.import_module(f"{_ENGINE}.{module}"), kind_name)
+                return kind[record["member"]] if "member" in record else kind(**record["fields"])
 
     return json.loads(line, object_hook=rich)
+
+
+def _name_of(value: object) -> str:
+    """Within the engine, whose types are the only ones that travel."""
+    return f"{type(value).__module__.removeprefix(f'{_ENGINE}.')}.{type(value).__name__}"
 
 
 def cancel_flag(folder: Path, job: int) -> Path:

@@ -1,17 +1,30 @@
 """The worker's main loop: one job at a time, from standard input."""
 
 import importlib
+import logging
 import os
 import shutil
 import sys
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ..support.errors import CancelledError, COVIDSegError, one_line
+from ..support.errors import CancelledError, one_line
+from ..support.logs import log, log_failure, timed
 from . import messages
+
+
+class _Forwarder(logging.Handler):
+    """Sends the log to the client, which adds it to Slicer's."""
+
+    def __init__(self, folder: Path, replies: BinaryIO) -> None:
+        super().__init__()
+        self._folder, self._replies = folder, replies
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._replies.write(messages.encode({"log": record.getMessage(), "level": record.levelno}, self._folder))
+        self._replies.flush()
 
 
 def serve(folder: Path) -> None:
@@ -25,6 +38,8 @@ def serve(folder: Path) -> None:
         with suppress(BrokenPipeError):
             replies.write(b"\n" + messages.encode({"pid": os.getpid()}, folder))
             replies.flush()
+            log.addHandler(_Forwarder(folder, replies))
+            log.setLevel(logging.INFO)
             for line in sys.stdin.buffer:
                 _run(messages.decode(line, folder), folder, replies)
     finally:
@@ -42,13 +57,15 @@ def _run(request: dict[str, Any], folder: Path, replies: BinaryIO) -> None:
         send(share=share, stage=stage, details=details)
 
     try:
-        send(result=_jobs()[request["name"]](report, **request["arguments"]))
+        jobs, arguments = _jobs(), request["arguments"]
+        with timed(f"The job {request['name']}"):
+            result = jobs[request["name"]](report, **arguments)
+        send(result=result)
     except ImportError as error:
         problem = f"A package is missing or broken in {sys.executable}: {one_line(error)}."
         send(error=f"{problem} Install it again, or give the worker another Python.", restart=True)
     except Exception as error:  # The worker outlives any one job.
-        if not isinstance(error, COVIDSegError):
-            traceback.print_exc()
+        log_failure(error)
         send(error=one_line(error))
 
 

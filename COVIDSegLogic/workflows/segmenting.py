@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-import dataclasses
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..findings.acquisition import Acquisition
-from ..findings.measurements import Figures, measure_labels
-from ..io.layout import MEASUREMENTS_FILE
-from ..io.results import write_result
-from ..io.scan import Scan
+from ..findings.measurements import Measurements, measure_labels
+from ..io.layout import Output
+from ..io.lobe_files import read_lobes
+from ..io.result_folder.contents import Listing
+from ..io.result_folder.folder import ResultFolder
+from ..io.scan import Scan, read_scan
 from ..masks.draft import Draft
 from ..masks.labels import Labels
-from ..reports.outputs import Formats, remove_outputs, write_outputs
-from ..support.atomic import replacing_files
+from ..reports.outputs import Reportable, check_outputs_suit
+from ..support.logs import timed
 from ..support.progress import Progress, portion, silent
+from .reporting import with_outputs
 
 if TYPE_CHECKING:
     from ..inference.pipeline import Segmenter
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
 class Result:
     labels: Labels
     draft: Draft
-    measurements: Figures
+    measurements: Measurements
     device: str
     notices: list[str]
 
@@ -46,32 +48,33 @@ def segmenter_for(model: str | Path) -> Segmenter:
 
 def segment_scan(
     scan: Scan,
-    folder: Path | None,
+    result: ResultFolder | None,
     model: str | Path,
     device: str,
-    formats: Formats,
+    asked: Collection[Output] = (),
     *,
     lobes: Path | None = None,
-    source_bytes: int | None = None,
+    listing: Listing | None = None,
     progress: Progress = silent,
 ) -> Result:
-    formats.check(scan)
+    check_outputs_suit(scan, asked)
     outcome = segmenter_for(model).segment(scan.volume, device, portion(progress, 0, 0.85))
     labels, notices = outcome.labels, scan.notices + outcome.notices
-    if folder is None:
-        return Result(labels, outcome.draft, measure_labels(labels), outcome.device, notices)
-    progress(0.85, "Writing the results")
-    numbers = None
-    if lobes:
-        from ..findings.lobes import read_lobes
+    measurements = measure_labels(labels)
+    if result:
+        progress(0.85, "Writing the results")
+        case = Reportable(
+            scan, labels, measurements, lobes=read_lobes(lobes, labels.grid, labels.lungs) if lobes else None
+        )
+        storing = result.storing_draft(scan, outcome.draft, labels, measurements, asked, listing)
+        with timed("Storing the result"), with_outputs(storing, case) as update:
+            update.notices += notices
+        notices = result.notices()
+    return Result(labels, outcome.draft, measurements, outcome.device, notices)
 
-        numbers = read_lobes(lobes, labels.grid, labels.lungs)
-    earlier = folder / MEASUREMENTS_FILE
-    with replacing_files(folder) as staging:
-        figures = write_result(staging, labels, outcome.draft)
-        dataclasses.replace(Acquisition.of(scan), source_bytes=source_bytes).write(staging)
-        notices += write_outputs(staging, formats, scan, labels, figures, lobes=numbers)
-        unchanged = earlier.exists() and earlier.read_bytes() == (staging / MEASUREMENTS_FILE).read_bytes()
-    if not unchanged:
-        remove_outputs(folder, but=formats)
-    return Result(labels, outcome.draft, figures, outcome.device, notices)
+
+def read_identified(path: str | Path, series: str | None = None) -> Scan:
+    """For a thread that reads ahead, so that the digest costs no time either."""
+    scan = read_scan(path, series)
+    _ = scan.identity
+    return scan

@@ -1,27 +1,41 @@
-"""A folder of scans with their results, which several readers can work through at once."""
+"""A folder of scans with their results, which several readers can work through at once.
+
+A result belongs to the voxels that it was made from. Names only say where to look first.
+"""
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
+import itertools
 import os
-import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
-from filelock import FileLock, Timeout
-
-from ..editing.review import DRAFT, Review
-from ..io.layout import REVIEW_FILE, SEGMENTATION_FILE, WORKLIST_FILE
-from ..io.scan_search import find_scans
-from ..support.atomic import new_folder, replacing_files, write_json
+from ..editing.sign_off import ReviewState
+from ..io.layout import LISTED_RESULT_NAME, WORKLIST_FILE
+from ..io.result_folder.contents import Listing
+from ..io.result_folder.folder import ResultFolder
+from ..io.scan import Scan, read_scan
+from ..io.scan_search import find_scans, scan_stamp
+from ..io.worklist_file import note_scans, scans_of
+from ..support.atomic import shared_lock
 from ..support.errors import COVIDSegError
-from ..support.records import read_json
 
-WORKLIST_VERSION = 1
 RESULTS_FOLDER = "covidseg-results"
-NEW = "new"
+
+
+class CaseState(StrEnum):
+    """What a case can be apart from its sign-off."""
+
+    NEW = "new"
+    UNVERIFIED = "verifying the scan"
+    IN_USE = "in use"
+    UNREADABLE = "result unreadable"
 
 
 class CaseInUseError(COVIDSegError):
@@ -29,103 +43,138 @@ class CaseInUseError(COVIDSegError):
 
 
 @dataclass(frozen=True)
+class Stray:
+    """A result that may be of a scan with another name than its folder was named for."""
+
+    folder: Path
+    listed_scan: Path | None
+    """The scan that it is listed for, if that name still exists."""
+
+
+@dataclass(frozen=True)
 class Entry:
     name: str
     """The scan's path within the folder of scans."""
     scan: Path
-    folder: Path
+    results: Path
+    strays: tuple[Stray, ...] = ()
 
     @property
-    def has_result(self) -> bool:
-        return (self.folder / SEGMENTATION_FILE).exists()
-
-    def review(self) -> Review:
-        return Review.read(self.folder)
-
-    def state(self) -> str:
-        try:
-            return self.review().state if self.has_result else NEW
-        except COVIDSegError:
-            return f"{DRAFT}, record damaged"
-
-
-@dataclass(frozen=True)
-class Worklist:
-    results: Path
-    entries: list[Entry]
-
-    @classmethod
-    def open(cls, folder: Path) -> Worklist:
-        """`folder` holds scans, or is the results folder of an earlier worklist or batch."""
-        folder = folder.resolve()
-        if (folder / WORKLIST_FILE).exists():
-            return cls.of((folder / read_json(folder / WORKLIST_FILE, WORKLIST_VERSION)["scans"]).resolve(), folder)
-        return cls.of(folder, folder / RESULTS_FOLDER)
-
-    @classmethod
-    def of(cls, scans: Path, results: Path) -> Worklist:
-        scans, results = scans.resolve(), results.resolve()
-        if not (found := find_scans(scans)):
-            raise COVIDSegError(f"{scans} holds no scans. Choose a folder of NIfTI, NRRD or DICOM.")
-        _mark(results, scans)
-        names = [path.relative_to(scans).as_posix() for path in found]
+    def key(self) -> str:
         # Scans are often named after their patients, and our own files must not be.
-        folders = [results / f"scan-{hashlib.sha256(os.fsencode(name)).hexdigest()[:12]}" for name in names]
-        return cls(results, list(map(Entry, names, found, folders)))
+        return f"scan-{hashlib.sha256(os.fsencode(self.name)).hexdigest()[:12]}"
 
+    def listing(self) -> Listing:
+        """Take it before reading the scan, so that a change during the reading is noticed."""
+        return Listing(self.key, scan_stamp(self.scan))
 
-def _mark(results: Path, scans: Path) -> None:
-    if (results / WORKLIST_FILE).exists():
-        if (results / read_json(results / WORKLIST_FILE, WORKLIST_VERSION)["scans"]).resolve() != scans:
-            raise COVIDSegError(f"{results} holds the results of another folder of scans. Choose a new folder.")
-        return
-    # Relative, so that it holds for a reader who mounts the same share elsewhere.
-    way = Path(os.path.relpath(scans, results)) if scans.drive == results.drive else scans
-    with replacing_files(results) as staging:
-        write_json(staging / WORKLIST_FILE, {"format_version": WORKLIST_VERSION, "scans": way.as_posix()})
+    def listed_result(self) -> ResultFolder | None:
+        """The result stored under this name, which may be of a scan that has since been replaced."""
+        results = map(ResultFolder, (*self._own_folders(), *(stray.folder for stray in self.strays)))
+        return next((result for result in results if result.has_segmentation and result.listing.key == self.key), None)
 
+    def verified_result(self) -> ResultFolder | None:
+        """The listed result, if the scan's files are just as they were when it was last found to be theirs."""
+        result = self.listed_result()
+        return result if result and result.listing == self.listing() else None
 
-class Claim:
-    """The sole right to save a case. The operating system ends it if its holder crashes."""
-
-    def __init__(self, entry: Entry) -> None:
-        self.entry = entry
-        self._lock = FileLock(entry.folder.with_name(f".{entry.folder.name}.lock"), timeout=0, mode=0o666)
+    def state(self) -> CaseState | ReviewState:
         try:
-            self._lock.acquire()
-        except Timeout as error:
-            raise CaseInUseError(f"Another reader has {entry.name} open. Go on to another case.") from error
-        self.note_contents()
+            if result := self.verified_result():
+                return result.review_state()
+            return CaseState.UNVERIFIED if self.listed_result() else CaseState.NEW
+        except (COVIDSegError, OSError):
+            return CaseState.UNREADABLE
 
-    def __enter__(self) -> Claim:
-        return self
+    def result_of(self, scan: Scan, listing: Listing) -> tuple[ResultFolder, list[str]]:
+        """This very scan's result or else a folder for one, and what the user should know."""
+        listed = self.listed_result()
+        if listed and listed.is_of(scan):
+            listed.list_as(listing, scan)
+            return listed, []
+        found = self._unclaimed_result_of(scan)
+        if listed:
+            listed.list_as(Listing())
+        if found:
+            found.list_as(listing, scan)
+            return found, []
+        folders = map(ResultFolder, self._possible_folders())
+        free = next(result for result in folders if not result.has_segmentation)
+        return free, [
+            f"The scan was replaced. The work on the earlier one is kept in {listed.path.name}."
+        ] if listed and listed.holds_anything_of_a_persons() else []
 
-    def __exit__(self, *_: object) -> None:
-        self.release()
+    def claim(self) -> Any:
+        """The sole right to work on the case, until `release`. The operating system ends it if its holder crashes."""
+        lock = shared_lock(self.results / f".{self.key}.lock", 0)
+        try:
+            lock.acquire()
+        except TimeoutError as error:
+            raise CaseInUseError(f"Another reader has {self.name} open. Go on to another case.") from error
+        return lock
 
-    def note_contents(self) -> None:
-        self._seen = self._contents()
+    def _possible_folders(self) -> Iterator[Path]:
+        yield self.results / self.key
+        for number in itertools.count(2):
+            yield self.results / f"{self.key}-{number}"
 
-    def release(self) -> None:
-        self._lock.release()
+    def _own_folders(self) -> Iterator[Path]:
+        return itertools.takewhile(Path.exists, self._possible_folders())
 
-    @contextmanager
-    def saving(self) -> Iterator[Path]:
-        """Yield a folder whose files then replace the case's. Some shares ignore locks, so look before writing."""
-        folder = self.entry.folder
-        if self._contents() != self._seen:
-            folder = folder.with_name(f"{folder.name}-conflict-{secrets.token_hex(3)}")
-            with new_folder(folder) as staging:
-                yield staging
-            raise SavedAsideError(f"Someone else changed this case, so your work is saved beside it, in {folder}.")
-        with replacing_files(folder) as staging:
-            yield staging
-        self.note_contents()
+    def _unclaimed_result_of(self, scan: Scan) -> ResultFolder | None:
+        """One that no other name has a right to, a reader's work before a draft."""
+        listed_scans = {stray.folder: stray.listed_scan for stray in self.strays}
 
-    def _contents(self) -> list[bytes]:
-        paths = (self.entry.folder / name for name in (SEGMENTATION_FILE, REVIEW_FILE))
-        return [hashlib.sha256(path.read_bytes()).digest() for path in paths if path.exists()]
+        def is_unclaimed(result: ResultFolder) -> bool:
+            if not result.listing.key:
+                return True
+            other = listed_scans.get(result.path)
+            # A copy of a scan takes nothing from the original.
+            return result.path in listed_scans and not (other and _holds(other, scan))
+
+        results = map(ResultFolder, dict.fromkeys((*self._own_folders(), *listed_scans)))
+        matching = [
+            result for result in results if result.has_segmentation and result.is_of(scan) and is_unclaimed(result)
+        ]
+        return max(matching, key=ResultFolder.holds_readers_work, default=None)
 
 
-class SavedAsideError(COVIDSegError):
-    """The work is safe, but not in the case's own folder."""
+def _holds(path: Path, scan: Scan) -> bool:
+    try:
+        return read_scan(path).identity.matches(scan.identity)
+    except COVIDSegError:
+        return False
+
+
+def open_worklist(folder: Path) -> list[Entry]:
+    """`folder` holds scans, or is the results folder of an earlier worklist or batch."""
+    folder = folder.resolve()
+    if not (folder / WORKLIST_FILE).exists():
+        return list_entries(folder, folder / RESULTS_FOLDER)
+    if not (scans := scans_of(folder)):
+        raise COVIDSegError(
+            f"The scans of {folder} have been moved or renamed. "
+            "Run covidseg batch on them with this folder as its output."
+        )
+    return list_entries(scans, folder)
+
+
+def list_entries(scans: Path, results: Path) -> list[Entry]:
+    scans, results = scans.resolve(), results.resolve()
+    if not (found := find_scans(scans)):
+        raise COVIDSegError(f"{scans} holds no scans. Choose a folder of NIfTI, NRRD or DICOM.")
+    note_scans(results, scans)
+    entries = [Entry(path.relative_to(scans).as_posix(), path, results) for path in found]
+    strays = tuple(_strays(results, {entry.key: entry for entry in entries}))
+    return [dataclasses.replace(entry, strays=strays) for entry in entries]
+
+
+def _strays(results: Path, entries: dict[str, Entry]) -> Iterator[Stray]:
+    for folder in sorted(results.iterdir()):
+        # A damaged result is reported in its own row, and holds up no other.
+        with suppress(COVIDSegError, OSError):
+            if named := LISTED_RESULT_NAME.fullmatch(folder.name):
+                listing = ResultFolder(folder).listing
+                entry = entries.get(listing.key)
+                if not entry or named[1] != entry.key or listing != entry.listing():
+                    yield Stray(folder, entry.scan if entry else None)

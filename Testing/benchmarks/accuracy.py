@@ -12,10 +12,10 @@ from scipy import ndimage
 import COVIDSegLogic as engine
 from COVIDSegLogic.editing.doubt import doubtful_regions
 from COVIDSegLogic.editing.revision import Revision
-from COVIDSegLogic.imaging.boxes import box_at, grown
+from COVIDSegLogic.imaging.boxes import box_at, padded_box
 from COVIDSegLogic.imaging.volume import Volume
 from COVIDSegLogic.masks.draft import probability_of
-from COVIDSegLogic.masks.kinds import CONSOLIDATION, GROUND_GLASS
+from COVIDSegLogic.masks.kinds import Kind
 from COVIDSegLogic.model.card import CARD_FILE, read_card
 from COVIDSegLogic.support.atomic import write_json
 from training.data.dataset import find_cases
@@ -28,7 +28,7 @@ DOUBTS, NEAR_MM, BINS = 10, 3, 5
 
 
 def wrong_near(voxel, wrong, grid):
-    return wrong[grown(box_at(voxel), np.floor(NEAR_MM / grid.spacing), grid.shape)].mean()
+    return wrong[padded_box(box_at(voxel), np.floor(NEAR_MM / grid.spacing), grid.shape)].mean()
 
 
 def doubt_scores(outcome, real):
@@ -68,7 +68,9 @@ def calibration(draft, real):
 
 def pooled_counts(labels, truth):
     """Twice the overlap and the summed sizes of each class, where the truth has classes."""
-    pairs = ((labels.lesion == kind.value, truth.lesion == kind.value) for kind in (GROUND_GLASS, CONSOLIDATION))
+    pairs = (
+        (labels.lesion == kind.label, truth.lesion == kind.label) for kind in (Kind.GROUND_GLASS, Kind.CONSOLIDATION)
+    )
     return np.array([[2 * np.count_nonzero(a & b), np.count_nonzero(a) + np.count_nonzero(b)] for a, b in pairs])
 
 
@@ -80,7 +82,7 @@ for case, scan, truth, segmenter in left_out(find_cases(data), models):
     if not truth.kinds:
         print(f"{case.name}, clear: {np.count_nonzero(outcome.labels.lesion) * scan.grid.voxel_mm3 / 1000:.1f} cm³")
         continue
-    if truth.kinds & {GROUND_GLASS, CONSOLIDATION}:
+    if truth.kinds & {Kind.GROUND_GLASS, Kind.CONSOLIDATION}:
         pooled[source] += pooled_counts(outcome.labels, truth)
     if len(real) > 1:
         scores |= doubt_scores(outcome, real) | {"slices_agreeing": slice_agreement(outcome.labels, real)}

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from COVIDSegLogic.editing.revision import Revision
-from COVIDSegLogic.imaging.boxes import moved, whole
+from COVIDSegLogic.imaging.boxes import copied_into_box, full_box
 from COVIDSegLogic.masks.draft import probability_of
 from COVIDSegLogic.masks.metrics import dice
 from training.clicks.simulated_reader import corrections
@@ -23,7 +23,7 @@ def recovered(draft, scan, truth):
     pieces, _ = ndimage.label(truth[draft.box])
     cm3 = np.bincount(pieces[pieces > 0]) * scan.grid.voxel_mm3 / 1000
     for number in [number for number in np.argsort(-cm3) if cm3[number] < 100][:5]:
-        lesion = moved(pieces == number, draft.box, whole(truth.shape))
+        lesion = copied_into_box(pieces == number, draft.box, full_box(truth.shape))
         near = ndimage.maximum_filter(pieces == number, 2 * np.ceil(4 / scan.grid.spacing).astype(int) + 1)
         wiped = Revision(dataclasses.replace(draft, packed=np.where(near, draft.packed & 0xFF, draft.packed)))
         _, after = next(corrections(wiped, scan, (wiped.labels.lesion > 0) | lesion))

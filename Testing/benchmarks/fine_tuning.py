@@ -13,7 +13,7 @@ from scipy import ndimage
 import COVIDSegLogic as engine
 from COVIDSegLogic.imaging.hounsfield import fingerprint
 from COVIDSegLogic.io.training_cases import export_case
-from COVIDSegLogic.masks.kinds import LESION
+from COVIDSegLogic.masks.kinds import Kind
 from COVIDSegLogic.masks.labels import Labels
 from COVIDSegLogic.masks.metrics import dice
 from training.data.collection import load_case
@@ -26,10 +26,10 @@ EXPORTED = ("coronacases_004", "coronacases_009", "radiopaedia_29_86491_1")
 
 def in_the_sites_style(scan, public, lungs):
     labels = Labels.empty(scan.grid)
-    labels.kinds = {LESION}
+    labels.kinds = {Kind.LESION}
     for index in np.flatnonzero(public.lesion.any(axis=(1, 2))):
         distance = ndimage.distance_transform_edt(public.lesion[index] == 0, scan.grid.spacing[1:])
-        labels.lesion[index] = LESION.value * ((distance == 0) | ((distance <= 3) & (lungs[index] > 0)))
+        labels.lesion[index] = Kind.LESION.label * ((distance == 0) | ((distance <= 3) & (lungs[index] > 0)))
     return labels
 
 

@@ -58,7 +58,7 @@ def test_a_readers_day(phantom, tmp_path):
     options = ["--testing", "--no-splash", "--additional-module-paths", ROOT / "COVIDSegExtension"]
     script = ["--python-script", Path(__file__).with_name("workflow.py"), tmp_path]
     # With no settings, Slicer puts its DICOM database in the current folder.
-    command = [Path(shutil.which(SLICER) or SLICER).absolute(), *options, *script]
+    command = [Path(shutil.which(SLICER) or SLICER).box_from_within(), *options, *script]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=3600, check=False)
     log = done.stdout + done.stderr
     assert (tmp_path / "seen.json").exists(), log

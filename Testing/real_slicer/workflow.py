@@ -23,7 +23,7 @@ seen = {}
 def load_and_segment(reader):
     assert reader.add_data(WORK / "chest.nii.gz").IsA("vtkMRMLScalarVolumeNode")
     reader.press("segmentButton")
-    seen["draft_cm3"] = reader.session.figures["lesion_cm3"]
+    seen["draft_cm3"] = reader.session.measurements["lesion_cm3"]
 
 
 def progress_and_cancel_keep_their_place(reader):
@@ -72,7 +72,7 @@ def sign_and_export(reader):
     for _ in range(3):
         reader.press("signButton")
     reader.press_and_choose("exportResultButton", WORK)
-    seen["signed_cm3"] = reader.session.figures["lesion_cm3"]
+    seen["signed_cm3"] = reader.session.measurements["lesion_cm3"]
 
 
 def save_and_reopen(reader):
@@ -80,8 +80,8 @@ def save_and_reopen(reader):
     slicer.mrmlScene.Clear()
     reader.wait()
     slicer.util.loadScene(str(WORK / "scene.mrb"))
-    reader.wait(lambda: reader.session.figures, 20)
-    assert (reader.session.figures["lesion_cm3"], reader.session.review.state) == (seen["signed_cm3"], "approved")
+    reader.wait(lambda: reader.session.measurements, 20)
+    assert (reader.session.measurements["lesion_cm3"], reader.session.review.state) == (seen["signed_cm3"], "approved")
     assert reader.ui.sensitivitySlider.enabled
 
 
@@ -124,14 +124,14 @@ def irregular_dicom_from_the_database(reader):
             paint(reader)
             reader.ui.dicomBox.checked = True
             reader.press_and_choose("exportResultButton", WORK)
-            seen[name] = reader.session.figures["lesion_cm3"]
+            seen[name] = reader.session.measurements["lesion_cm3"]
     assert reader.shown_volume.GetParentTransformNode().IsA("vtkMRMLGridTransformNode")
 
 
 def reload_and_run_the_self_test(reader):
     slicer.modules.COVIDSegWidget.onReload()
-    reader.wait(lambda: reader.session.figures, 20)
-    assert reader.session.figures["lesion_cm3"] == seen["uneven"]
+    reader.wait(lambda: reader.session.measurements, 20)
+    assert reader.session.measurements["lesion_cm3"] == seen["uneven"]
     sys.modules["COVIDSeg"].COVIDSegTest().runTest()
     reader.wait()
 

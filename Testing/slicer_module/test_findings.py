@@ -79,7 +79,7 @@ def test_the_edited_mask_is_exported_and_compared(desk, scene, source, choose_fo
     labels = read_labels(exported)
     assert (labels.lesion[STROKE] == 2).all()
     assert assert_dcmqi_reads(exported, labels) == {"SEMIAUTOMATIC"}
-    assert json.loads((exported / "measurements.json").read_text()) == desk.session.figures
+    assert json.loads((exported / "measurements.json").read_text()) == desk.session.measurements
     assert "Refined by First reader" in pdf_text(exported / "report.pdf")
     assert str(pydicom.dcmread(next(source.iterdir())).PatientID) in pdf_text(exported / "report.pdf")
 

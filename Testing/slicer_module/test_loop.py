@@ -1,14 +1,18 @@
 import json
 
 import numpy as np
+import pytest
 import slicer
+import slicer.util
 
+import COVIDSegLogic as engine
 from COVIDSegLogic.io.label_files import read_labels
 from COVIDSegLogic.io.scan import read_scan
 from COVIDSegLogic.model.catalogue import model_folders
 
 from ..desktop.scene import lesion_voxels, load_volume, save_and_reopen
 from ..desktop.widgets import brush
+from .test_segment_button import put_under
 
 STROKE = np.s_[20:22, 300:320, 200:220]
 
@@ -19,7 +23,8 @@ def approve(desk):
         desk.press("signButton")
 
 
-def test_the_whole_loop(desk, scene, real, tmp_path):
+def test_the_whole_loop(desk, scene, real, tmp_path, monkeypatch):
+    monkeypatch.setattr(slicer.util, "confirmOkCancelDisplay", lambda text: True)
     dataset = tmp_path / "set"
     desk.ui.datasetEdit.text = str(dataset)
     for name in ("radiopaedia_36_86526_0", "radiopaedia_29_86491_1", "radiopaedia_4_85506_1"):
@@ -54,8 +59,8 @@ def test_the_whole_loop(desk, scene, real, tmp_path):
     desk.ui.modelSelector.currentText = "retrained"
     desk.ui.modelSelector.activated.emit(desk.ui.modelSelector.currentIndex)
     assert desk.segment() is node
-    assert desk.session.figures["model"]["name"] == "retrained"
-    assert desk.session.figures["lung_cm3"] > 1000
+    assert desk.session.measurements["model"]["name"] == "retrained"
+    assert desk.session.measurements["lung_cm3"] > 1000
     assert lesion_voxels(node, volume)[STROKE].all()
     assert desk.session.review.state == "refined"
 
@@ -65,7 +70,7 @@ def test_an_edit_takes_the_approval_back_and_the_record_is_saved_with_the_scene(
     assert "Enter your name" in desk.ui.signButton.toolTip
     approve(desk)
     save_and_reopen(scene, tmp_path / "scene.mrb")
-    desk.wait(lambda: desk.session.figures)
+    desk.wait(lambda: desk.session.measurements)
     assert desk.ui.reviewSection.text == "Sign off: approved"
     brush(desk.ui.editor, "ground-glass", np.s_[24:25, 80:81, 50:51])
     desk.wait()
@@ -112,3 +117,20 @@ def test_a_cancelled_training_resumes_and_no_model_is_overwritten(desk, phantom_
     desk.press("importButton")
     listed = [desk.ui.modelSelector.itemText(index) for index in range(desk.ui.modelSelector.count)]
     assert [name for name in listed if name.startswith("default")] == ["default", "default-2", "default-3"]
+
+
+def test_a_case_under_a_scaling_transform_is_added_at_the_patients_size(desk, scene, chest, tmp_path):
+    put_under(scene, chest, np.diag([1, 1, 1.25, 1]))
+    desk.segment(chest)
+    desk.ui.datasetEdit.text = str(tmp_path / "set")
+    desk.press("addCaseButton")
+    (case,) = (tmp_path / "set").iterdir()
+    assert engine.measure(case, case).lesion_cm3 == pytest.approx(desk.session.measurements.lesion_cm3)
+
+
+def test_the_workers_log_reaches_slicers_and_names_nobody(desk, chest, caplog):
+    chest.SetName("Doe^Jane")
+    with caplog.at_level("INFO"):
+        desk.segment(chest)
+    assert "Worker: Segmenting (40, 180, 180) voxels" in caplog.text
+    assert "Doe" not in caplog.text

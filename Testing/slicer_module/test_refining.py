@@ -145,7 +145,7 @@ def test_edits_survive_the_slider_new_runs_other_models_undo_and_reopening(
     desk.wait()
     assert_edits_hold(desk)
     save_and_reopen(scene, tmp_path / "scene.mrb")
-    desk.wait(lambda: desk.session.figures)
+    desk.wait(lambda: desk.session.measurements)
     desk.slide(5)
     assert_edits_hold(desk)
     before = desk.table()
@@ -169,7 +169,7 @@ def test_edits_survive_when_slicer_turns_a_left_handed_scan_round(desk, scene, p
     stroke(desk, "consolidation", np.s_[14:16, 80:86, 50:56])
     before = desk.table()
     save_and_reopen(scene, tmp_path / "scene.mrb")
-    desk.wait(lambda: desk.session.figures)
+    desk.wait(lambda: desk.session.measurements)
     desk.slide(20)
     desk.slide(50)
     assert desk.table() == before
@@ -330,7 +330,7 @@ def test_no_random_sequence_of_actions_loses_an_edit(desk, scene, chest, node, o
             decided, before = history.pop(), None
         elif action == "reopen":
             save_and_reopen(scene, tmp_path / "scene.mrb")
-            desk.wait(lambda: desk.session.figures)
+            desk.wait(lambda: desk.session.measurements)
             history, before = [], None
         else:
             continue

@@ -79,7 +79,7 @@ def test_segment_gives_the_command_lines_result_also_after_reopening(
     assert (volume.GetDisplayNode().GetWindow(), volume.GetDisplayNode().GetLevel()) == (1500, -600)
     assert_equal_to_command_line(desk, tmp_path / "out")
     save_and_reopen(scene, tmp_path / "scene.mrb")
-    desk.wait(lambda: desk.session.figures)
+    desk.wait(lambda: desk.session.measurements)
     assert_equal_to_command_line(desk, tmp_path / "out")
     assert desk.ui.sensitivitySlider.enabled
 

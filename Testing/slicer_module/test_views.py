@@ -31,7 +31,7 @@ def test_a_second_ct_takes_over_the_panel_and_the_first_comes_back_with_its_outl
     assert not is_drawn_in(node, "Red")
     assert view("Red")[1].GetForegroundVolumeID() is None
     desk.ui.volumeSelector.setCurrentNode(chest)
-    desk.wait(lambda: desk.session.figures)
+    desk.wait(lambda: desk.session.measurements)
     assert (view("Red")[1].GetBackgroundVolumeID(), desk.table()) == (chest.GetID(), table)
     assert is_drawn_in(node, "Red")
 
@@ -83,20 +83,20 @@ def test_a_tilted_scan_is_shown_straight_while_a_brush_is_held(desk, scene, ches
     transform_id = tilt(chest).GetID()
     node = desk.segment(chest)
     desk.press("editButton")
-    volumes, figures = scene.GetNumberOfNodesByClass("vtkMRMLVolumeNode"), desk.session.figures
+    volumes, measurements = scene.GetNumberOfNodesByClass("vtkMRMLVolumeNode"), desk.session.measurements
     desk.ui.editor.setActiveEffectByName("Paint")
     desk.wait()
     shown = scene.GetNodeByID(view("Red")[1].GetBackgroundVolumeID())
     assert (shown.GetTransformNodeID(), node.GetTransformNodeID()) == (None, None)
     assert (desk.session.volume, chest.GetTransformNodeID()) == (chest, transform_id)
     desk.segment()
-    assert (node.GetTransformNodeID(), desk.session.figures) == (None, figures)
+    assert (node.GetTransformNodeID(), desk.session.measurements) == (None, measurements)
     brush(desk.ui.editor, "consolidation", STROKE, put_down=then == "put the brush down")
     if then == "save the scene":
         save_and_reopen(scene, tmp_path / "scene.mrb")
     elif then == "leave the module":
         desk.module.exit()
-    desk.wait(lambda: desk.session.figures)
+    desk.wait(lambda: desk.session.measurements)
     node, chest = desk.session.case.node, desk.session.volume
     assert node.GetTransformNodeID() == chest.GetTransformNodeID() is not None
     assert view("Red")[1].GetBackgroundVolumeID() == chest.GetID()

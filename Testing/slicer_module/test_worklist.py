@@ -3,14 +3,22 @@ import shutil
 
 import numpy as np
 import pytest
+import slicer.util
 
-from COVIDSegLib.session import reading_list
+import COVIDSegLib
+import COVIDSegLogic as engine
+from COVIDSegLib.session import open_case
 from COVIDSegLogic.io.label_files import read_labels
-from COVIDSegLogic.workflows.worklist import Claim, Worklist
+from COVIDSegLogic.io.nrrd import write_nrrd
+from COVIDSegLogic.io.result_folder import folder as result_folder
+from COVIDSegLogic.io.result_folder.folder import ResultFolder
+from COVIDSegLogic.support.errors import COVIDSegError
+from COVIDSegLogic.workflows.worklist import open_worklist
 
 from ..desktop.application import Desk
 from ..desktop.scene import voxels
 from ..desktop.widgets import brush
+from ..engine.reports.test_outputs import pdf_text
 
 STROKE = np.s_[24:26, 80:86, 50:56]
 
@@ -31,6 +39,10 @@ def states(desk):
 def paint(desk):
     brush(desk.ui.editor, "consolidation", STROKE)
     desk.wait()
+
+
+def first_result(folder):
+    return open_worklist(folder)[0].listed_result().path
 
 
 def is_saved(folder):
@@ -60,12 +72,12 @@ def test_next_saves_the_work_and_the_following_scan_is_ready(desk, scene, folder
 
 
 def test_work_is_saved_as_it_goes_and_a_second_reader_carries_on(desk, scene, folder, monkeypatch):
-    monkeypatch.setattr(reading_list, "_IDLE_SECONDS", 0.2)
+    monkeypatch.setattr(open_case, "_IDLE_SECONDS", 0.2)
     desk.press("openFolderButton")
     paint(desk)
-    result = Worklist.open(folder).entries[0].folder
+    result = first_result(folder)
     desk.wait(lambda: is_saved(result), seconds=20)
-    assert json.loads((result / "measurements.json").read_text()) == desk.session.figures
+    assert json.loads((result / "measurements.json").read_text()) == desk.session.measurements
     desk.ui.readerEdit.text = "First reader"
     desk.press("signButton")
     scene.Clear(0)
@@ -77,7 +89,7 @@ def test_work_is_saved_as_it_goes_and_a_second_reader_carries_on(desk, scene, fo
     second.press("signButton")
     assert [row[1] for row in second.table("reviewTable")] == ["model default", "First reader", "Second reader"]
     second.close()
-    assert Worklist.open(folder).entries[0].state() == "checked"
+    assert open_worklist(folder)[0].state() == "checked"
 
 
 @pytest.mark.parametrize("removed", ["segmentation", "volume"])
@@ -85,11 +97,11 @@ def test_deleting_the_case_from_the_scene_saves_it_first(desk, scene, folder, re
     desk.press("openFolderButton")
     paint(desk)
     scene.RemoveNode(desk.session.volume if removed == "volume" else desk.session.case.node)
-    assert is_saved(Worklist.open(folder).entries[0].folder)
+    assert is_saved(first_result(folder))
 
 
 def test_a_case_that_another_reader_has_open_is_passed_over(desk, folder):
-    claim = Claim(Worklist.open(folder).entries[0])
+    claim = open_worklist(folder)[0].claim()
     desk.press("openFolderButton")
     assert states(desk)[:2] == ["in use", "draft"]
     desk.press("previousButton")
@@ -102,7 +114,7 @@ def test_a_case_that_another_reader_has_open_is_passed_over(desk, folder):
 def test_where_locks_fail_both_readers_work_is_kept(desk, folder):
     desk.press("openFolderButton")
     paint(desk)
-    result = Worklist.open(folder).entries[0].folder
+    result = first_result(folder)
     theirs = (result / "segmentation.seg.nrrd").read_bytes().replace(b"Ground-glass", b"Ground glass")
     (result / "segmentation.seg.nrrd").write_bytes(theirs)
     desk.press("nextButton")
@@ -127,12 +139,12 @@ def test_a_failed_save_keeps_the_reader_on_the_case(desk, folder, monkeypatch):
     paint(desk)
     volume = desk.session.volume
     with monkeypatch.context() as patch:
-        patch.setattr(reading_list, "write_json", full)
+        patch.setattr(result_folder, "write_json", full)
         desk.press("nextButton")
     assert "No space left" in desk.ui.statusLabel.text
     assert desk.session.volume is volume
     desk.press("nextButton")
-    assert is_saved(Worklist.open(folder).entries[0].folder)
+    assert is_saved(first_result(folder))
 
 
 def test_work_that_cannot_be_saved_as_the_scene_closes_is_rescued(desk, scene, folder, home, monkeypatch):
@@ -141,9 +153,77 @@ def test_work_that_cannot_be_saved_as_the_scene_closes_is_rescued(desk, scene, f
 
     desk.press("openFolderButton")
     paint(desk)
-    monkeypatch.setattr(reading_list, "write_json", unreachable)
+    monkeypatch.setattr(result_folder, "write_json", unreachable)
     scene.Clear(0)
     desk.wait()
     (rescued,) = (home / "rescued").iterdir()
     assert is_saved(rescued)
     assert str(rescued) in desk.ui.statusLabel.text
+
+
+def approve(desk):
+    desk.ui.readerEdit.text = "A reader"
+    for _ in range(3):
+        desk.press("signButton")
+
+
+def test_an_approved_case_gets_its_report_again(desk, folder, choose_folder, tmp_path):
+    engine.batch(folder, tmp_path / "batch", report=True)
+    choose_folder(tmp_path / "batch")
+    desk.press("openFolderButton")
+    paint(desk)
+    approve(desk)
+    approved_cm3, result = desk.lesion_cm3, first_result(tmp_path / "batch")
+    desk.press("nextButton")
+    desk.wait((result / "report.pdf").exists, 60)
+    assert all(words in pdf_text(result / "report.pdf") for words in ("Approved by A reader", f"{approved_cm3} cm³"))
+
+
+def test_a_replaced_scan_gets_no_approval_and_a_renamed_one_keeps_its_own(desk, scene, folder, phantom):
+    desk.press("openFolderButton")
+    paint(desk)
+    approve(desk)
+    approved = desk.table()
+    scene.Clear(0)
+    (folder / "1 Doe.nrrd").rename(folder / "4 Doe.nrrd")
+    write_nrrd(folder / "1 Doe.nrrd", phantom[0].grid, [np.ascontiguousarray(phantom[0].array[:, :, ::-1])])
+    desk.press("openFolderButton", wait=False)
+    assert states(desk)[0] != "approved"
+    desk.wait()
+    assert (desk.session.review.state, desk.table() == approved) == ("draft", False)
+    desk.wait(lambda: states(desk)[3] == "approved", 60)
+    desk.panel.worklist.reading.open(3)
+    desk.wait()
+    assert (desk.session.review.state, desk.table()) == ("approved", approved)
+
+
+def test_segment_asks_before_it_redraws_an_approved_mask_and_that_mask_is_kept(desk, folder, monkeypatch):
+    desk.press("openFolderButton")
+    paint(desk)
+    approve(desk)
+    desk.panel.worklist.reading.save()
+    approved, digest = desk.table(), read_labels(first_result(folder)).digest()
+    desk.session.model = "unet"
+    with pytest.raises(COVIDSegError, match="signed off"):
+        COVIDSegLib.segment_volume(desk.session.volume, desk.session.case.node)
+    for agreed in (False, True):
+        monkeypatch.setattr(slicer.util, "confirmOkCancelDisplay", lambda text, agreed=agreed: agreed)
+        desk.segment()
+        assert (desk.table() != approved) == agreed
+    desk.press("nextButton")
+    assert states(desk)[0] == "refined"
+    (kept,) = first_result(folder).glob("earlier/approved-*")
+    assert (read_labels(kept).digest(), ResultFolder(kept).review_state()) == (digest, "approved")
+
+
+def test_after_an_edit_the_panel_the_list_and_the_cohort_agree(desk, folder):
+    desk.press("openFolderButton")
+    desk.ui.readerEdit.text = "A reader"
+    for _ in range(2):
+        desk.press("signButton")
+    paint(desk)
+    desk.panel.worklist.reading.save()
+    desk.wait(lambda: states(desk)[1] == "draft")
+    row = engine.batch(folder, folder / "covidseg-results")[0]
+    assert [desk.session.review.state, states(desk)[0], row["review"]] == ["refined"] * 3
+    assert desk.ui.signButton.text == "Mark as approved"

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -114,13 +115,28 @@ def test_the_first_papers_experiment_resumes_and_reports(phantom_dataset, real, 
     )
     assert report.count("<img") == 3 + 8
     rows = cases_table(out)
-    assert [row["case"] for row in rows].count("'=1+1") == 8 == len(rows) / 2
+    assert [row["case"] for row in rows].count("external-case-1") == 8 == len(rows) / 2
+    assert not any(b"case 0" in path.read_bytes() or b"=1+1" in path.read_bytes() for path in out.rglob("*.*"))
     assert (
         engine.segment(phantom_dataset / "case 0", model=out / "run-2" / "fold-1" / "model").measurements["lung_cm3"]
         > 1000
     )
     with pytest.raises(COVIDSegError, match="holds another experiment"):
         engine.experiment(path, phantom_dataset, out)
+
+
+def test_an_experiment_from_version_1_loses_its_names_when_it_is_resumed(phantom_dataset, tmp_path):
+    path = experiment_file(tmp_path, "first-paper", "folds_run = 1\ncomparisons = []", '[[runs]]\nname = "UNet"')
+    out = tmp_path / "out"
+    engine.experiment(path, phantom_dataset, out)
+    numbered = {file: file.read_text() for file in (out / "experiment.json", *out.glob("*/*/result.json"))}
+    for file, text in numbered.items():
+        named = re.sub(r'"(case|patient)-(\d)"', lambda found: f'"case {int(found[2]) - 1}"', text)
+        file.write_text(named.replace('"format_version": 2', '"format_version": 1'))
+    engine.experiment(path, phantom_dataset, out)
+    assert {file: json.loads(file.read_text()) for file in numbered} == {
+        file: json.loads(text) for file, text in numbered.items()
+    }
 
 
 def test_two_classes_on_a_published_split_with_psgr_and_a_monai_baseline(phantom_dataset, tmp_path):

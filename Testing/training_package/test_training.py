@@ -30,6 +30,7 @@ from training.data.splits import merged_patients, patients_to_test
 from training.fit import loop
 from training.fit.augmentation import augmented
 from training.fit.checkpoint import Checkpoint
+from training.fit.lessons import SliceLesson
 from training.fit.losses import Objective, segmentation_loss
 from training.fit.optimisers import Muon
 from training.fit.sampling import Batch, Sampler
@@ -37,7 +38,7 @@ from training.recipes.recipe import Augmentation, Data, Optimisation, Sampling, 
 from training.scores.cross_validation import fold_models, left_out
 from training.scores.scoring import verdict
 
-from ..real_data import ROOT
+from ..real_data import ROOT, unpack
 
 
 def recipe_file(folder, steps, based_on="standard", patch=64, more=""):
@@ -58,6 +59,16 @@ def test_a_new_model_learns_and_is_scored_on_a_patient_that_it_never_saw(phantom
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "recipe.toml"]
     with pytest.raises(COVIDSegError, match="never overwritten"):
         engine.train(phantom_dataset, tmp_path / "model", recipe=recipe)
+
+
+def test_a_short_run_of_the_default_recipe_outlines_real_patients_that_it_never_saw(packed_data, tmp_path):
+    unpack(tmp_path / "data", *(path.stem for path in (packed_data / "slices").iterdir()))
+    recipe = tmp_path / "recipe.toml"
+    recipe.write_text('based_on = "default"\n[data]\ntest_share = 0.2\n[optimisation]\nsteps = 120\naveraging = 0.9')
+    scores = engine.train(tmp_path / "data" / "slices", tmp_path / "model", recipe=recipe).card.scores["single_slices"]
+    print(scores)
+    assert scores["patients"] == 8
+    assert scores["dice"] > 0.68
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURE_NAMES[1:])
@@ -114,7 +125,9 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(phantom, tmp_path, monkey
                 raise CancelledError
 
         network = copy.deepcopy(start)
-        loop.Trainer(network, cases, recipe, torch.device("cpu")).run(Checkpoint(tmp_path / name, "key"), report)
+        loop.Trainer(network, SliceLesson(cases, recipe, torch.device("cpu")), recipe.optimisation, 0).run(
+            Checkpoint(tmp_path / name, "key"), report
+        )
         return network.state_dict()
 
     with pytest.raises(CancelledError):
@@ -278,6 +291,10 @@ def test_the_verdict_needs_enough_patients():
     assert "new model is better" in verdict(old, old * 1.1)
     assert "old model is better" in verdict(old, old * 0.9)
     assert "no clear difference" in verdict(old, old)
+    tied = np.linspace(0.5, 0.7, 20)
+    gains = np.where(np.arange(20) < 8, np.linspace(0.1, 0.2, 20), 0)
+    assert "new model is better" in verdict(tied, tied + gains)
+    assert "old model is better" in verdict(tied + gains, tied)
 
 
 def test_the_loop_imports_without_the_image_libraries():

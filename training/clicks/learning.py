@@ -17,7 +17,7 @@ from torch.nn import functional
 from COVIDSegLogic.editing.click_features import Neighbourhood
 from COVIDSegLogic.editing.click_network import ClickNetwork
 from COVIDSegLogic.editing.revision import Revision
-from COVIDSegLogic.imaging.boxes import Array, Voxel, whole
+from COVIDSegLogic.imaging.boxes import Array, Voxel, full_box
 from COVIDSegLogic.imaging.hounsfield import fingerprint
 from COVIDSegLogic.imaging.interpolation import resized
 from COVIDSegLogic.imaging.volume import Grid, Volume
@@ -73,7 +73,7 @@ def _examples(dataset: Path, model: str) -> Iterator[Example]:
         packed = draft.packed[every].copy()
         grid = Grid(packed.shape, scan.grid.affine * [*steps, 1])
         hu, lesion = (array[draft.box][every].copy() for array in (scan.array, labels.lesion))
-        yield Draft(packed, whole(grid.shape), grid, draft.source), Volume(hu, grid), lesion > 0
+        yield Draft(packed, full_box(grid.shape), grid, draft.source), Volume(hu, grid), lesion > 0
 
 
 def _spoiled(draft: Draft, truth: Array, random: np.random.Generator) -> Draft:

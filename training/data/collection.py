@@ -10,7 +10,7 @@ from COVIDSegLogic.imaging.hounsfield import check_ct, fingerprint
 from COVIDSegLogic.imaging.volume import Volume
 from COVIDSegLogic.io.images import read_image
 from COVIDSegLogic.io.label_files import Answers, label_files, read_labels
-from COVIDSegLogic.masks.kinds import CONSOLIDATION, GROUND_GLASS
+from COVIDSegLogic.masks.kinds import Kind, Layer
 from COVIDSegLogic.masks.labels import Labels
 from COVIDSegLogic.support.errors import COVIDSegError
 from COVIDSegLogic.support.progress import Progress
@@ -23,7 +23,7 @@ from .splits import merged_patients
 
 
 @dataclass(frozen=True)
-class Member:
+class TrainingCase:
     case: Case
     prepared: PreparedCase
     fingerprint: str
@@ -41,7 +41,7 @@ def load_case(case: Case, answers: Answers = None) -> tuple[Volume, Labels]:
     if not label_files(case.scan.parent):
         return scan, Labels.empty(scan.grid)
     labels = read_labels(case.scan.parent, scan.grid, answers)
-    if not labels.kinds_in("lesion"):
+    if not labels.kinds_in(Layer.LESION):
         raise COVIDSegError(f"The labels in {case.scan.parent} have no lesion segment. Add one, empty if it is clear.")
     return scan, labels
 
@@ -55,9 +55,9 @@ def collect(
     lung_rule: bool,
     include_drafts: bool = False,
     answers: Answers = None,
-) -> tuple[list[Member], list[str]]:
+) -> tuple[list[TrainingCase], list[str]]:
     """The usable cases, and notices of those left out."""
-    members: list[Member] = []
+    members: list[TrainingCase] = []
     unlabelled = drafts = 0
     # The system removes such a file with its last mapping, so no copy of a scan outlives even a killed process.
     with tempfile.TemporaryFile(dir=scratch) as file:
@@ -73,8 +73,8 @@ def collect(
             prepared = prepare(case.patient, scan, labels, recipe.preprocessing, lung_rule)
             content = hashlib.sha256(prepared.targets.data).hexdigest() + (known_as := fingerprint(scan))
             spool(prepared, file)
-            has_classes = bool(labels.kinds & {GROUND_GLASS, CONSOLIDATION})
-            members.append(Member(case, prepared, known_as, has_classes, content))
+            has_classes = bool(labels.kinds & {Kind.GROUND_GLASS, Kind.CONSOLIDATION})
+            members.append(TrainingCase(case, prepared, known_as, has_classes, content))
         notices = [f"Cases left out for having no labels: {unlabelled}."] * bool(unlabelled)
         if drafts:
             notices.append(f"Cases left out as untouched model drafts: {drafts}. Ask to include drafts to use them.")

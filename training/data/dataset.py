@@ -4,6 +4,7 @@ import csv
 from dataclasses import dataclass
 from pathlib import Path
 
+from COVIDSegLogic.editing.sign_off import ReviewState
 from COVIDSegLogic.io.images import image_stem
 from COVIDSegLogic.io.layout import CASE_FILE, CASE_VERSION
 from COVIDSegLogic.support.errors import COVIDSegError, one_line
@@ -43,7 +44,7 @@ def find_cases(dataset: Path) -> list[Case]:
         patient = patients.get(name.casefold()) or patients.get(folder.name.casefold()) or exported.get("patient")
         if own.is_file() and not patient:
             raise COVIDSegError(f"{own} gives no patient for the case {name!r}. Add it, so that no patient is split.")
-        cases.append(Case(name, patient or name, scan, exported.get("state", "draft") != "draft"))
+        cases.append(Case(name, patient or name, scan, exported.get("state") not in (None, ReviewState.DRAFT)))
     return cases
 
 

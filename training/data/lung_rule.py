@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from COVIDSegLogic.imaging.body import body_in
 from COVIDSegLogic.imaging.boxes import Array
 
 _AIR_BELOW_HU = -550
@@ -14,7 +15,7 @@ _IN_PLANE = ndimage.generate_binary_structure(2, 1)
 def rule_derived_lungs(hu: Array, lesion: Array, pixel_mm2: float) -> tuple[Array, Array]:
     """The lungs, and where the rule can be trusted."""
     air = ndimage.gaussian_filter(hu.astype(np.float32), (0, 1, 1)) < _AIR_BELOW_HU
-    body = np.stack([_body(plane) for plane in ~air | lesion])
+    body = np.stack([body_in(plane, np.full(2, np.sqrt(pixel_mm2))) for plane in ~air | lesion])
     parts, _ = ndimage.label(body & (air | lesion))
     sizes = np.bincount(parts.ravel())
     sizes[0] = 0
@@ -32,16 +33,6 @@ def rule_derived_lungs(hu: Array, lesion: Array, pixel_mm2: float) -> tuple[Arra
         doubtful = ndimage.binary_dilation(small, _IN_PLANE) | bays | _cut_open(air[index], body[index], lesion[index])
         trusted[index] = ~doubtful | lesion[index]
     return lungs, trusted
-
-
-def _body(solid: Array) -> Array:
-    pieces, count = ndimage.label(solid)
-    if not count:
-        return solid
-    body = pieces == np.bincount(pieces.ravel())[1:].argmax() + 1
-    # The table and blankets touch the body and trap air against it, but are thin.
-    thick = ndimage.binary_dilation(ndimage.binary_erosion(body, _IN_PLANE, 2, border_value=1), _IN_PLANE, 2)
-    return np.asarray(ndimage.binary_fill_holes(thick))
 
 
 def _central_columns(body: Array, pixel_mm2: float) -> Array:

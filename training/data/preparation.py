@@ -8,7 +8,7 @@ from COVIDSegLogic.imaging.volume import Volume
 from COVIDSegLogic.inference.devices import CPU
 from COVIDSegLogic.inference.preprocessing import WorkingGrid
 from COVIDSegLogic.inference.resampling import resample
-from COVIDSegLogic.masks.kinds import CONSOLIDATION, GROUND_GLASS
+from COVIDSegLogic.masks.kinds import Kind
 from COVIDSegLogic.masks.labels import UNLABELLED, Labels
 from COVIDSegLogic.model.card import OUTPUTS, Preprocessing
 
@@ -38,8 +38,8 @@ def prepare(patient: str, scan: Volume, labels: Labels, preprocessing: Preproces
         lungs = np.where(lungs_known, lungs, derived)
         lungs_known |= trusted & lesion_known
 
-    dense = share(labels.lesion == CONSOLIDATION.value)
-    classified = dense + share(labels.lesion == GROUND_GLASS.value)
+    dense = share(labels.lesion == Kind.CONSOLIDATION.label)
+    classified = dense + share(labels.lesion == Kind.GROUND_GLASS.label)
     targets = {
         "lesion": _coded(lesion, lesion_known),
         "lung": _coded(lungs, lungs_known),

@@ -25,3 +25,9 @@ def patients_to_test(patients: Collection[str], seen: Collection[str], settings:
         return {patient for patient in unseen if patient.casefold() in named}
     count = min(len(unseen), int(len(set(patients)) * settings.test_share + 1e-9))
     return {unseen[index] for index in np.random.default_rng(seed).permutation(len(unseen))[:count]}
+
+
+def deal(patients: Sequence[str], folds: int, random: np.random.Generator | None = None) -> dict[str, int]:
+    """Each patient's fold. Each `folds` patients in a row are spread over all the folds, in turn or at random."""
+    rounds = [random.permutation(folds) if random else np.arange(folds) for _ in range(0, len(patients), folds)]
+    return dict(zip(patients, np.concatenate(rounds).tolist(), strict=False))

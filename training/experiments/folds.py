@@ -9,6 +9,7 @@ import numpy as np
 
 from COVIDSegLogic.support.errors import COVIDSegError, one_line
 
+from ..data.splits import deal
 from .design import Experiment
 
 
@@ -32,9 +33,7 @@ def folds_by_patient(
         raise COVIDSegError(
             f"{count} folds need {count} patients, and the data set has {len(volumes)}. Use fewer folds."
         )
-    random = np.random.default_rng(seed)
-    dealt = np.concatenate([random.permutation(count) for _ in range(0, len(volumes), count)])
-    fold_of = dict(zip(sorted(volumes, key=lambda patient: volumes[patient]), dealt, strict=False))
+    fold_of = deal(sorted(volumes, key=lambda patient: volumes[patient]), count, np.random.default_rng(seed))
     groups = [
         [name for name, patient in zip(names, patients, strict=True) if fold_of[patient] == fold]
         for fold in range(count)

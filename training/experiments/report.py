@@ -5,7 +5,6 @@ import io
 from collections.abc import Iterator, Sequence
 from html import escape
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -16,7 +15,8 @@ from ..recipes.recipe import Recipe
 from . import charts
 from .design import Experiment
 from .metrics import OVERLAP
-from .summaries import PATIENT_FIGURES, SLICE_FIGURES, Outcome, median_iqr, paired_test
+from .results import Setting
+from .summaries import PATIENT_FIGURES, SLICE_FIGURES, Outcome, compare_by_patient, median_iqr
 from .task import Task
 
 REPORT_FILE = "report.html"
@@ -28,14 +28,16 @@ _STYLE = (
 
 
 def write_report(
-    folder: Path, design: Experiment, recipes: Sequence[Recipe], tasks: Sequence[Task], setting: dict[str, Any]
+    folder: Path, design: Experiment, recipes: Sequence[Recipe], tasks: Sequence[Task], setting: Setting
 ) -> None:
     outcomes = [
         Outcome(run.name, run.published, [task.result() for task in tasks if task.run == run.name])
         for run in design.runs
     ]
     external = [
-        Outcome(one.name, {}, one.folds, "external") for one in outcomes if any(fold["external"] for fold in one.folds)
+        Outcome(one.name, {}, one.folds, is_external=True)
+        for one in outcomes
+        if any(fold.external for fold in one.folds)
     ]
     _write_cases(folder / "cases.csv", outcomes + external)
     parts = [
@@ -74,27 +76,30 @@ def write_report(
 def _write_cases(path: Path, outcomes: Sequence[Outcome]) -> None:
     rows = [
         case
-        | {"run": outcome.name, "external": outcome.group == "external"}
-        | {f"{key}_2d": float(np.median([row[key] for row in case["slices"]["lesion"]])) for key in OVERLAP}
+        | {"run": outcome.name, "fold": fold.fold, "external": outcome.is_external}
+        | {f"{key}_2d": float(np.median([row[key] for row in case.slices["lesion"]])) for key in OVERLAP}
         for outcome in outcomes
-        for case in outcome.cases
+        for fold in outcome.folds
+        for case in outcome.cases_of(fold)
     ]
     write_csv(path, ("run", "fold", "external", "case", "patient", "lesion_cm3", *PATIENT_FIGURES), rows)
 
 
-def _setting(design: Experiment, outcomes: Sequence[Outcome], setting: dict[str, Any]) -> Iterator[str]:
+def _setting(design: Experiment, outcomes: Sequence[Outcome], setting: Setting) -> Iterator[str]:
     if design.published_split:
         yield _text(
             "This published split divides slices, not patients, so its scores flatter. "
             "Use them only beside published figures."
         )
-    yield _text(f"Changes to the recipe {design.recipe}: {design.changes or 'none'}. No lung mask is used.")
-    yield _text(", ".join(f"{name} {version}" for name, version in setting["versions"].items()))
+    # A recipe's data section names cases and patients.
+    changes = {key: value for key, value in design.changes.items() if key != "data"}
+    yield _text(f"Changes to the recipe {Path(design.recipe).name}: {changes or 'none'}. No lung mask is used.")
+    yield _text(", ".join(f"{name} {version}" for name, version in setting.versions.items()))
     for outcome in outcomes:
         if outcome.failures:
             yield _text(f"{outcome.name} failed to converge in {outcome.failures} of {len(outcome.folds)} folds.")
     yield "<h2>Data</h2>"
-    yield _table(["", "Median [IQR]"], [[name, median_iqr(values, 1)] for name, values in setting["data"].items()])
+    yield _table(["", "Median [IQR]"], [[name, median_iqr(values, 1)] for name, values in setting.data.items()])
 
 
 def _tables(design: Experiment, outcomes: Sequence[Outcome]) -> Iterator[str]:
@@ -134,17 +139,21 @@ def _tables(design: Experiment, outcomes: Sequence[Outcome]) -> Iterator[str]:
     if design.comparisons:
         by_name, keys = {one.name: one for one in outcomes}, PATIENT_FIGURES[3:]
         tests = {
-            pair: [paired_test(by_name[pair[0]], by_name[pair[1]], key) for key in keys] for pair in design.comparisons
+            pair: [compare_by_patient(by_name[pair[0]], by_name[pair[1]], key) for key in keys]
+            for pair in design.comparisons
         }
         yield "<h2>Paired Wilcoxon tests</h2>"
         yield _table(
             ["Median gain of the second", *keys],
             [
-                [" vs. ".join(pair), *(f"{100 * test[0]:+.2f} (p = {test[1]:.3f})" if test else "–" for test in found)]
+                [
+                    " vs. ".join(pair),
+                    *(f"{100 * test.median_gain:+.2f} (p = {test.p_value:.3f})" if test else "–" for test in found),
+                ]
                 for pair, found in tests.items()
             ],
         )
-    for kind in dict.fromkeys(kind for one in outcomes for case in one.cases for kind in case["slices"]):
+    for kind in dict.fromkeys(kind for one in outcomes for case in one.cases for kind in case.slices):
         yield f"<h2>Means over lesion slices: {escape(kind)}</h2>"
         yield _text("In percent, but for the Hausdorff distance, which is in pixels and leaves out empty predictions.")
         yield _table(

@@ -9,7 +9,6 @@ import time
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from COVIDSegLogic.masks.labels import UNLABELLED
 from COVIDSegLogic.support.atomic import replacing_files, write_json
 from COVIDSegLogic.support.errors import COVIDSegError
 from COVIDSegLogic.support.progress import Progress, silent
-from COVIDSegLogic.support.records import read_json
+from COVIDSegLogic.support.records import read_record
 from COVIDSegLogic.workflows.cluster import on_cluster
 
 from ..data.collection import load_case
@@ -30,11 +29,11 @@ from ..data.splits import merged_patients
 from ..fit.fitting import new_network
 from .design import load_experiment
 from .folds import folds_by_patient, published_folds
+from .numbering import Numbering
 from .report import REPORT_FILE, write_report
+from .results import SETTING_FILE, SETTING_VERSION, Setting
 from .task import Data, Task, run_task
 
-SETTING_FILE = "experiment.json"
-SETTING_VERSION = 1
 _LESION_VOLUME = "Lesion volume (cm³)"
 
 
@@ -72,7 +71,7 @@ def run_experiment(
         output,
         hashlib.sha256(json.dumps(identity).encode()).hexdigest(),
         data,
-        [dataclasses.asdict(fold) for fold in folds],
+        list(map(Numbering(cases).of_fold, folds)),
     )
     shared = Data(dict(zip(names, cases, strict=True)))
     tasks = [
@@ -124,26 +123,21 @@ def _survey(dataset: Path) -> tuple[list[Case], list[tuple[str, str]], dict[str,
     return cases, contents, dict(zip(names, np.array(rows, float).T.tolist(), strict=True))
 
 
-def _settle(output: Path, identity: str, data: dict[str, list[float]], folds: list[dict[str, Any]]) -> dict[str, Any]:
+def _settle(output: Path, identity: str, data: dict[str, list[float]], folds: list[dict[str, list[str]]]) -> Setting:
+    versions = {"COVIDSeg": COVIDSegLogic.__version__, "Python": platform.python_version()}
+    versions |= {name: importlib.metadata.version(name) for name in ("torch", "numpy", "scipy")}
     if (output / SETTING_FILE).exists():
-        setting = read_json(output / SETTING_FILE, SETTING_VERSION)
-        if setting["identity"] != identity:
+        earlier = read_record(Setting, output / SETTING_FILE, SETTING_VERSION)
+        if earlier.identity != identity:
             raise COVIDSegError(
                 f"{output} holds another experiment, or this one on other data or from another version of COVIDSeg. "
                 "Choose a new folder."
             )
-        return setting
-    versions = {"COVIDSeg": COVIDSegLogic.__version__, "Python": platform.python_version()}
-    versions |= {name: importlib.metadata.version(name) for name in ("torch", "numpy", "scipy")}
-    setting = {
-        "format_version": SETTING_VERSION,
-        "identity": identity,
-        "versions": versions,
-        "data": data,
-        "folds": folds,
-    }
+        versions = earlier.versions
+    # Written again when resuming too, since version 1 has the names of the cases.
+    setting = Setting(identity, versions, data, folds)
     with replacing_files(output) as staging:
-        write_json(staging / SETTING_FILE, setting)
+        write_json(staging / SETTING_FILE, dataclasses.asdict(setting))
     return setting
 
 

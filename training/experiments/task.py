@@ -3,9 +3,9 @@
 import dataclasses
 import shutil
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import psutil
 import torch
@@ -13,12 +13,10 @@ import torch
 from COVIDSegLogic.imaging.hounsfield import fingerprint
 from COVIDSegLogic.inference.model import Model
 from COVIDSegLogic.inference.pipeline import Segmenter
-from COVIDSegLogic.support.atomic import replacing_files, write_json
 from COVIDSegLogic.support.errors import COVIDSegError
 from COVIDSegLogic.support.progress import Progress, portion, silent
-from COVIDSegLogic.support.records import read_json
 
-from ..data.collection import Member, collect, load_case
+from ..data.collection import TrainingCase, collect, load_case
 from ..data.dataset import Case
 from ..fit.checkpoint import Position
 from ..fit.fitting import Fitting, save_model
@@ -26,10 +24,9 @@ from ..fit.loop import DivergedError
 from ..recipes.recipe import Recipe
 from .folds import Fold
 from .metrics import score_case
+from .numbering import numbered
 from .overlays import write_links, write_overlay
-
-RESULT_FILE = "result.json"
-RESULT_VERSION = 1
+from .results import RESULT_FILE, CaseScores, FoldResult, read_result, write_result
 
 
 class Data:
@@ -38,9 +35,9 @@ class Data:
     def __init__(self, cases: dict[str, Case]) -> None:
         self.cases = cases
         self._prepared_for: object = None
-        self._members: dict[str, Member] = {}
+        self._members: dict[str, TrainingCase] = {}
 
-    def members(self, recipe: Recipe, scratch: Path, progress: Progress) -> dict[str, Member]:
+    def members(self, recipe: Recipe, scratch: Path, progress: Progress) -> dict[str, TrainingCase]:
         wanted = (recipe.preprocessing, recipe.data, lung_rule := "lung" in recipe.classes)
         if wanted != self._prepared_for:
             cases = list(self.cases.values())
@@ -64,28 +61,35 @@ class Task:
     def is_done(self) -> bool:
         return (self.folder / RESULT_FILE).exists()
 
-    def result(self) -> dict[str, Any]:
-        return read_json(self.folder / RESULT_FILE, RESULT_VERSION)
+    def result(self) -> FoldResult:
+        result = read_result(self.folder)
+        if result.format_version == 1:
+            # It has the names of the cases and patients.
+            self.store(result)
+        return read_result(self.folder)
+
+    def store(self, result: FoldResult) -> None:
+        write_result(self.folder, numbered(result, list(self.data.cases.values()), self.external))
 
 
 def run_task(task: Task, progress: Progress = silent) -> None:
     task.folder.mkdir(parents=True, exist_ok=True)
-    record: dict[str, Any] = {"format_version": RESULT_VERSION, "run": task.run, "fold": task.number}
     try:
-        model = _train(task, record, portion(progress, 0, 0.9))
+        model, result = _train(task, portion(progress, 0, 0.9))
     except DivergedError:
-        record |= {"diverged": True, "cases": [], "external": []}
+        result = FoldResult(task.run, task.number, diverged=True)
     else:
         progress(0.9, "Testing")
-        record |= _test(task, model)
+        cases, seconds = _test(task, model, [task.data.cases[name] for name in task.fold.test], with_pictures=True)
+        external, _ = _test(task, model, task.external, with_pictures=False)
+        result = dataclasses.replace(result, cases=cases, external=external, inference_seconds=seconds)
         shutil.rmtree(task.folder / "model", ignore_errors=True)
         save_model(model, task.folder / "model")
-    with replacing_files(task.folder) as staging:
-        write_json(staging / RESULT_FILE, record)
+    task.store(result)
     (task.folder / "checkpoint.safetensors").unlink(missing_ok=True)
 
 
-def _train(task: Task, record: dict[str, Any], progress: Progress) -> Model:
+def _train(task: Task, progress: Progress) -> tuple[Model, FoldResult]:
     peak = 0
 
     def report(share: float, position: Position) -> None:
@@ -99,32 +103,29 @@ def _train(task: Task, record: dict[str, Any], progress: Progress) -> Model:
     learnt, validation = ([members[name] for name in names] for names in (task.fold.train, task.fold.validation))
     model, position = Fitting(task.recipe, learnt, validation).run(task.run, task.folder, task.device, None, report)
     best_step = min(position.validation, key=lambda point: point[1])[0] if position.validation else position.step
-    record |= dataclasses.asdict(position) | {
-        "best_epoch": best_step / model.card.training["steps_per_epoch"],
-        "parameters": sum(weights.numel() for weights in model.network.parameters()),
-        "ram_gb": peak / 1e9 or None,
-        "gpu_gb": torch.cuda.max_memory_allocated() / 1e9 if model.card.training["device"] == "cuda" else None,
-    }
-    return model
+    return model, FoldResult(
+        task.run,
+        task.number,
+        **dataclasses.asdict(position),
+        best_epoch=best_step / model.card.training["steps_per_epoch"],
+        parameters=sum(weights.numel() for weights in model.network.parameters()),
+        ram_gb=peak / 1e9 or None,
+        gpu_gb=torch.cuda.max_memory_allocated() / 1e9 if model.card.training["device"] == "cuda" else None,
+    )
 
 
-def _test(task: Task, model: Model) -> dict[str, Any]:
-    segmenter = Segmenter(model, lung_mask=False)
-    record: dict[str, Any] = {"cases": [], "external": [], "inference_seconds": 0.0}
-    for group, cases in (("cases", [task.data.cases[name] for name in task.fold.test]), ("external", task.external)):
-        for case in cases:
-            scan, truth = load_case(case)
-            if fingerprint(scan) in model.card.fingerprints:
-                raise COVIDSegError(
-                    f"The test case {case.name!r} is a scan that was trained on. Take it out of one set."
-                )
-            start = time.monotonic()
-            outcome = segmenter.segment(scan, task.device)
-            record["inference_seconds"] += (time.monotonic() - start) * (group == "cases")
-            record[group].append(
-                {"case": case.name, "patient": case.patient, **score_case(outcome.draft, outcome.labels, truth)}
-            )
-            if case is cases[0] and group == "cases":
-                write_overlay(task.folder / "overlay.png", scan, outcome.labels, truth)
-                write_links(task.folder / "links.png", model, scan, truth)
-    return record
+def _test(task: Task, model: Model, cases: Sequence[Case], *, with_pictures: bool) -> tuple[list[CaseScores], float]:
+    """Each case's scores, and the seconds that segmenting them took."""
+    segmenter, scores, seconds = Segmenter(model, lung_mask=False), [], 0.0
+    for case in cases:
+        scan, truth = load_case(case)
+        if fingerprint(scan) in model.card.fingerprints:
+            raise COVIDSegError(f"The test case {case.name!r} is a scan that was trained on. Take it out of one set.")
+        start = time.monotonic()
+        outcome = segmenter.segment(scan, task.device)
+        seconds += time.monotonic() - start
+        scores.append(score_case(case, outcome.draft, outcome.labels, truth))
+        if with_pictures and case is cases[0]:
+            write_overlay(task.folder / "overlay.png", scan, outcome.labels, truth)
+            write_links(task.folder / "links.png", model, scan, truth)
+    return scores, seconds

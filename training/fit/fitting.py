@@ -17,11 +17,13 @@ from COVIDSegLogic.model.networks.base import Network
 from COVIDSegLogic.model.networks.imported import trust
 from COVIDSegLogic.support.atomic import new_folder, write_json
 from COVIDSegLogic.support.errors import COVIDSegError, one_line
+from COVIDSegLogic.support.logs import log_failure
 
-from ..data.collection import Member
+from ..data.collection import TrainingCase
 from ..recipes.recipe import Recipe
 from . import processes
 from .checkpoint import Checkpoint, Position, to_safetensors
+from .lessons import SliceLesson
 from .loop import Report, Trainer
 
 
@@ -39,8 +41,8 @@ def new_network(recipe: Recipe) -> Network:
 @dataclass
 class Fitting:
     recipe: Recipe
-    members: Sequence[Member]
-    validation: Sequence[Member] = ()
+    members: Sequence[TrainingCase]
+    validation: Sequence[TrainingCase] = ()
     parent: Model | None = None
     notices: list[str] = field(default_factory=list)
 
@@ -55,12 +57,13 @@ class Fitting:
         while True:
             network = copy.deepcopy(parent.network) if parent else new_network(recipe)
             try:
-                trainer = Trainer(network, learnt, recipe, processes.join(where), parent, validation)
-                position = trainer.run(checkpoint, report, minutes)
-                return Model(name, self._card(network, position, trainer.epoch_steps, where), network), position
+                lesson = SliceLesson(learnt, recipe, processes.join(where), parent, validation)
+                position = Trainer(network, lesson, recipe.optimisation, recipe.seed).run(checkpoint, report, minutes)
+                return Model(name, self._card(network, position, lesson.epoch_steps, where), network), position
             except (RuntimeError, AssertionError) as error:
                 if where == CPU or processes.count() > 1:
                     raise
+                log_failure(error)
                 self.notices.append(f"The GPU failed, so training went on on the CPU ({one_line(error)[:200]}).")
                 where = CPU
 

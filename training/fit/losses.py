@@ -1,6 +1,6 @@
 """The loss, over the pixels that have a label."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -34,6 +34,12 @@ def segmentation_loss(
     return losses
 
 
+def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
+    precision = fast_precision(device, training=True)
+    # Not `enabled=False`: torch 2.4 refuses even that on MPS.
+    return nullcontext() if precision == torch.float32 else torch.autocast(device.type, precision)
+
+
 class Objective(nn.Module):
     """From a batch to the number to minimise."""
 
@@ -41,14 +47,12 @@ class Objective(nn.Module):
         super().__init__()
         self.network = network
         self._recipe = recipe
-        self._precision = fast_precision(device, training=True)
         self._class_weights = torch.tensor([_CLASS_WEIGHTS[name] for name in recipe.classes], device=device)
 
     def forward(self, batch: Batch) -> Tensor:
         settings = self._recipe.optimisation
         slices = normalised(batch.hu, self._recipe.preprocessing).contiguous(memory_format=torch.channels_last)
-        # Not `enabled=False`: torch 2.4 refuses even that on MPS.
-        with nullcontext() if self._precision == torch.float32 else torch.autocast(slices.device.type, self._precision):
+        with mixed_precision(slices.device):
             logits, coarse = self.network.heads(slices)
 
         def loss(values: Tensor) -> Tensor:

@@ -54,7 +54,7 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 def optimisers_for(network: nn.Module, settings: Optimisation, device: torch.device) -> list[torch.optim.Optimizer]:
     def is_kernel(weights: Tensor) -> bool:
-        return settings.optimiser == "muon" and weights.shape[2:] == (3, 3)
+        return settings.optimiser == "muon" and set(weights.shape[2:]) == {3}
 
     kernels = [weights for weights in network.parameters() if is_kernel(weights)]
     others = [weights for weights in network.parameters() if not is_kernel(weights)]

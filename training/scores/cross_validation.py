@@ -12,6 +12,7 @@ from COVIDSegLogic.support.progress import silent
 
 from ..data.collection import collect, load_case
 from ..data.dataset import Case, find_cases
+from ..data.splits import deal
 from ..fit.fitting import Fitting, save_model
 from ..recipes.recipe import Recipe
 
@@ -23,10 +24,10 @@ def fold_models(dataset: Path, recipe: Recipe, folds: int, work: Path) -> list[P
         return folders
     work.mkdir(parents=True, exist_ok=True)
     members, _ = collect(find_cases(dataset), recipe, work, silent, lung_rule="lung" in recipe.classes)
-    patients = list(dict.fromkeys(member.prepared.patient for member in members))
+    fold_of = deal(list(dict.fromkeys(member.prepared.patient for member in members)), folds)
     for number, folder in enumerate(folders):
         if not folder.exists():
-            learnt = [member for member in members if member.prepared.patient not in patients[number::folds]]
+            learnt = [member for member in members if fold_of[member.prepared.patient] != number]
             model, _ = Fitting(recipe, learnt).run(folder.name, work, "auto", None, lambda share, position: None)
             save_model(model, folder)
     return folders

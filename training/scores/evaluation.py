@@ -1,21 +1,40 @@
 """Score label files against each other."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from COVIDSegLogic.imaging.boxes import moved, whole
-from COVIDSegLogic.imaging.regrid import placed
+from COVIDSegLogic.imaging.boxes import copied_into_box, full_box
+from COVIDSegLogic.imaging.regrid import labels_on_grid
 from COVIDSegLogic.imaging.volume import Grid, Volume
 from COVIDSegLogic.io.images import image_files
 from COVIDSegLogic.io.label_files import Answers, label_files, read_labels
+from COVIDSegLogic.masks.kinds import Layer
 from COVIDSegLogic.masks.labels import UNLABELLED, Labels
 from COVIDSegLogic.masks.metrics import hausdorff_mm
 from COVIDSegLogic.support.errors import COVIDSegError
+from COVIDSegLogic.support.records import OMITTED_WHEN_EMPTY, OMITTED_WHEN_NONE, Record
 
 from .scoring import mean_scores, score_labels
 
 
-def evaluate(prediction: Path, truth: Path, answers: Answers = None) -> dict[str, Any]:
+@dataclass(frozen=True, eq=False)
+class Evaluation(Record):
+    """A score that the labels do not allow is None, and is absent when indexed."""
+
+    dice: float
+    precision: float
+    recall: float
+    volume_error_percent: float | None = field(default=None, metadata=OMITTED_WHEN_NONE)
+    ground_glass_dice: float | None = field(default=None, metadata=OMITTED_WHEN_NONE)
+    consolidation_dice: float | None = field(default=None, metadata=OMITTED_WHEN_NONE)
+    lung_dice: float | None = field(default=None, metadata=OMITTED_WHEN_NONE)
+    hausdorff_mm: float | None = None
+    cases: dict[str, Any] = field(default_factory=dict, metadata=OMITTED_WHEN_EMPTY)
+    """For folders, each case's own Evaluation. The scores above are then their means."""
+
+
+def evaluate(prediction: Path, truth: Path, answers: Answers = None) -> Evaluation:
     if prediction.is_file() or truth.is_file() or _is_one_case(truth) or not truth.exists():
         return _score(prediction, truth, answers)
     predicted, real = _cases(prediction), _cases(truth)
@@ -23,7 +42,7 @@ def evaluate(prediction: Path, truth: Path, answers: Answers = None) -> dict[str
         raise COVIDSegError(f"{prediction} has no prediction for {', '.join(missing[:5])}. Name the cases alike.")
     cases = {name: _score(predicted[name], path, answers) for name, path in real.items()}
     defined = [{key: value for key, value in scores.items() if value is not None} for scores in cases.values()]
-    return {**mean_scores(defined), "cases": cases}
+    return Evaluation(**mean_scores(defined), cases=cases)
 
 
 def _is_one_case(folder: Path) -> bool:
@@ -38,7 +57,7 @@ def _cases(folder: Path) -> dict[str, Path]:
     return found
 
 
-def _score(prediction: Path, truth: Path, answers: Answers) -> dict[str, Any]:
+def _score(prediction: Path, truth: Path, answers: Answers) -> Evaluation:
     real = read_labels(truth, answers=answers)
     predicted = read_labels(prediction, answers=answers)
     # Slicer crops its files, and what lies outside the truth's crop is a false positive all the same.
@@ -46,7 +65,8 @@ def _score(prediction: Path, truth: Path, answers: Answers) -> dict[str, Any]:
     predicted, real = _on(predicted, grid), _on(real, grid)
     drawn = real.lesion != UNLABELLED
     distance = hausdorff_mm((predicted.lesion > 0) & drawn, (real.lesion > 0) & drawn, grid.affine)
-    return {**score_labels(predicted, real), "hausdorff_mm": distance}
+    scores: dict[str, Any] = score_labels(predicted, real, with_lungs=bool(predicted.kinds_in(Layer.LUNGS)))
+    return Evaluation(**scores, hausdorff_mm=distance)
 
 
 def _covering(grid: Grid, other: Grid) -> Grid:
@@ -54,7 +74,9 @@ def _covering(grid: Grid, other: Grid) -> Grid:
     box = tuple(
         slice(min(0, axis.min()), max(size, axis.max() + 1)) for axis, size in zip(corners.T, grid.shape, strict=True)
     )
-    if any(side.stop <= axis.min() or axis.max() < 0 for side, axis in zip(whole(grid.shape), corners.T, strict=True)):
+    if any(
+        side.stop <= axis.min() or axis.max() < 0 for side, axis in zip(full_box(grid.shape), corners.T, strict=True)
+    ):
         raise COVIDSegError("The two sets of labels lie in different places. Check that both are of the same scan.")
     return grid.cropped(box)
 
@@ -63,6 +85,7 @@ def _on(labels: Labels, grid: Grid) -> Labels:
     if labels.grid.matches(grid):
         return labels
     layers = (
-        moved(*placed(Volume(layer, labels.grid), grid), whole(grid.shape)) for layer in (labels.lesion, labels.lungs)
+        copied_into_box(*labels_on_grid(Volume(layer, labels.grid), grid), full_box(grid.shape))
+        for layer in (labels.lesion, labels.lungs)
     )
     return Labels(next(layers), next(layers), grid, labels.kinds)

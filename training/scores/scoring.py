@@ -6,27 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from COVIDSegLogic.masks.kinds import CONSOLIDATION, GROUND_GLASS
+from COVIDSegLogic.masks.kinds import Kind
 from COVIDSegLogic.masks.labels import UNLABELLED, Labels
 from COVIDSegLogic.masks.metrics import dice, overlap_scores
+
+from .significance import paired_test
 
 type Scores = dict[str, float]
 # Below six pairs, not even a clean sweep reaches p < 0.05 in a two-sided signed-rank test.
 FEWEST_TO_TELL = 6
 
 
-def score_labels(predicted: Labels, truth: Labels) -> Scores:
-    """Each figure that the truth allows, on the slices that it labels."""
+def score_labels(predicted: Labels, truth: Labels, *, with_lungs: bool = True) -> Scores:
+    """Each figure that the truth allows, on the slices that it labels. Without `with_lungs`, none were predicted."""
     drawn = truth.lesion != UNLABELLED
     found, real = (predicted.lesion > 0) & drawn, (truth.lesion > 0) & drawn
     scores = overlap_scores(found, real)
     if real_voxels := np.count_nonzero(real):
         scores["volume_error_percent"] = 100 * abs(np.count_nonzero(found) / real_voxels - 1)
-    for key, kind in (("ground_glass_dice", GROUND_GLASS), ("consolidation_dice", CONSOLIDATION)):
-        if kind in predicted.kinds and (of_kind := truth.lesion == kind.value).any():
-            scores[key] = dice(predicted.lesion == kind.value, of_kind)
+    for key, kind in (("ground_glass_dice", Kind.GROUND_GLASS), ("consolidation_dice", Kind.CONSOLIDATION)):
+        if kind in predicted.kinds and (of_kind := truth.lesion == kind.label).any():
+            scores[key] = dice(predicted.lesion == kind.label, of_kind)
     lungs_drawn = truth.lungs != UNLABELLED
-    if (lungs := (truth.lungs > 0) & lungs_drawn).any():
+    if with_lungs and (lungs := (truth.lungs > 0) & lungs_drawn).any():
         scores["lung_dice"] = dice((predicted.lungs > 0) & lungs_drawn, lungs)
     return {key: float(value) for key, value in scores.items()}
 
@@ -60,11 +62,10 @@ def verdict(old: Sequence[float], new: Sequence[float]) -> str:
     )
     if count < FEWEST_TO_TELL:
         return f"{figures}: too few to tell which is better ({FEWEST_TO_TELL} are needed)."
-    from scipy import stats
-
-    gains = np.subtract(new, old)
-    p_value = float(stats.wilcoxon(gains).pvalue) if gains.any() else 1.0
+    test = paired_test(old, new)
     finding = (
-        "no clear difference" if p_value >= 0.05 else f"the {'new' if np.median(gains) > 0 else 'old'} model is better"
+        "no clear difference"
+        if test.p_value >= 0.05
+        else f"the {'new' if test.favours_second else 'old'} model is better"
     )
-    return f"{figures}: {finding} (Wilcoxon p = {p_value:.2g})."
+    return f"{figures}: {finding} (Wilcoxon p = {test.p_value:.2g})."

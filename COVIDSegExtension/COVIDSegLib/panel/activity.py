@@ -28,5 +28,5 @@ class ActivitySection(Section):
         hints = ["" if session.volume or session.job else "Load a chest CT to begin.", session.hint]
         show_text(ui.statusLabel, session.message or " ".join(hints).strip())
         ui.statusLabel.styleSheet = _ERROR_STYLE if session.failed else ""
-        show_text(ui.cautionLabel, "\n".join(cautions(session.figures)) if session.figures else "")
+        show_text(ui.cautionLabel, "\n".join(cautions(session.measurements)) if session.measurements else "")
         self.tick()

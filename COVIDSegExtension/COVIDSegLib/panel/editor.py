@@ -6,6 +6,7 @@ from typing import Any
 import qt
 import slicer.util
 
+from COVIDSegLogic.masks.kinds import Layer
 from COVIDSegLogic.support.errors import COVIDSegError
 
 from ..scene.case import Case
@@ -59,7 +60,7 @@ class EditorSection(Section):
         editor.setSegmentationNode(case.node if case else None)
         if case:
             editor.setSourceVolumeNode(case.volume_node)
-            for found in case.segments.of_layer("lesion")[:1]:
+            for found in case.segments.of_layer(Layer.LESION)[:1]:
                 editor.setCurrentSegmentID(found.identifier)
 
     def listen(self, on_escape: Callable[[], None]) -> None:

@@ -4,9 +4,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from COVIDSegLogic.findings.details import LESION_COLUMNS, REGION_COLUMNS, lesion_rows, region_rows, severity_in_words
-from COVIDSegLogic.findings.follow_up import CHANGE_COLUMNS, change_rows
+from COVIDSegLogic.findings.details import (
+    LESION_COLUMNS,
+    REGION_COLUMNS,
+    Details,
+    lesion_rows,
+    region_rows,
+    severity_in_words,
+)
+from COVIDSegLogic.findings.follow_up import CHANGE_COLUMNS, FollowUp, change_rows
 from COVIDSegLogic.findings.regions import DEFINITIONS
+from COVIDSegLogic.io.layout import Output
 
 from ..scene.origins import dicom_paths
 from ..session.reporting import comparing_job, details_job, export_job, go_to
@@ -21,10 +29,10 @@ class FindingsSection(Section):
     def connect(self) -> None:
         ui = self.ui
         self._answers: dict[str, Any] = {}
-        self._figures: Any = None
+        self._measurements: Any = None
         self._drawn = False
-        self._formats = {name: getattr(ui, f"{name}Box") for name in ("report", "dicom", "nifti", "csv")}
-        for name, box in self._formats.items():
+        self._output_boxes = {output: getattr(ui, f"{output}Box") for output in Output}
+        for name, box in self._output_boxes.items():
             remember(box, f"Export/{name}", "checked", "toggled(bool)")
         ui.lobesSelector.setMRMLScene(self.session.scene)
         ui.regionTable.toolTip = DEFINITIONS
@@ -41,13 +49,13 @@ class FindingsSection(Section):
         self.block(
             ui.dicomBox, "" if is_dicom else "This scan did not come from the DICOM database or a DICOM worklist."
         )
-        if session.figures != self._figures:
+        if session.measurements != self._measurements:
             # They were of the mask as it was before.
-            self._answers, self._figures, self._drawn = {}, session.figures, False
+            self._answers, self._measurements, self._drawn = {}, session.measurements, False
         if not self._drawn:
             self._draw(self._answers.get("details"), self._answers.get("change"))
 
-    def _draw(self, details: Any, change: Any) -> None:
+    def _draw(self, details: Details | None, change: FollowUp | None) -> None:
         ui, self._drawn = self.ui, True
         show_table(ui.regionTable, REGION_COLUMNS, region_rows(details) if details else [], numbers=(1, 2))
         show_table(
@@ -55,13 +63,13 @@ class FindingsSection(Section):
         )
         show_text(ui.severityLabel, severity_in_words(details) if details else "")
         show_table(ui.changeTable, CHANGE_COLUMNS, change_rows(change) if change else [], numbers=(1, 2, 3))
-        show_text(ui.changeLabel, "\n".join(change["cautions"]) if change else "")
+        show_text(ui.changeLabel, "\n".join(change.cautions) if change else "")
 
     def _keeping(self, name: str) -> Callable[[Any], str]:
-        asked_of = self.session.figures
+        asked_of = self.session.measurements
 
         def keep(answer: Any) -> str:
-            if self.session.figures != asked_of:
+            if self.session.measurements != asked_of:
                 return "The mask changed meanwhile. Ask again."
             self._answers[name], self._drawn = answer, False
             return ""
@@ -80,9 +88,9 @@ class FindingsSection(Section):
     def _export(self) -> None:
         if parent := choose_folder("Choose where to export"):
             ensure_requirements()
-            formats = {name: bool(box.checked and box.enabled) for name, box in self._formats.items()}
-            job, folder = export_job(self.session, Path(parent), formats, self.ui.lobesSelector.currentNode())
+            asked = [output for output, box in self._output_boxes.items() if box.checked and box.enabled]
+            job, folder = export_job(self.session, Path(parent), asked, self.ui.lobesSelector.currentNode())
             self.session.start(job, lambda notices: " ".join([f"Exported to {folder}.", *notices]))
 
     def _go_to_lesion(self) -> None:
-        go_to(self.session, self._answers["details"]["lesions"][self.ui.lesionTable.currentRow()]["lps_mm"])
+        go_to(self.session, self._answers["details"].lesions[self.ui.lesionTable.currentRow()].lps_mm)

@@ -40,7 +40,8 @@ class Panel:
         kinds = (FindingsSection, ReviewSection, RetrainSection, KeyboardSection, ActivitySection)
         others = (kind(self.ui, self.session) for kind in kinds)
         self._sections = (self.scan, self.segment, self.editor, self.refine, self.worklist, *others)
-        self._shown = -1
+        self._is_outdated = True
+        self.session.changed.connect(self._mark_outdated)
         self._ticking = False
         self._observers = [
             scene.AddObserver(scene.StartCloseEvent, self._on_closing),
@@ -63,8 +64,8 @@ class Panel:
             for section in self._sections:
                 with self.session.reporting():
                     section.tick()
-            if self._shown != self.session.version:
-                self._shown = self.session.version
+            if self._is_outdated:
+                self._is_outdated = False
                 for section in self._sections:
                     with self.session.reporting():
                         section.refresh()
@@ -88,6 +89,10 @@ class Panel:
         for observer in self._observers:
             self.session.scene.RemoveObserver(observer)
         shared_worker().stop()
+
+    def _mark_outdated(self) -> None:
+        """One action emits many times, and Slicer may be in mid-change, so the panel redraws on its next tick."""
+        self._is_outdated = True
 
     def _make_room_for_the_sections(self) -> None:
         """A scroll area does not pass on the width that its contents need."""

@@ -4,6 +4,7 @@ from typing import Any
 
 from COVIDSegLogic.model.catalogue import export_model, import_model
 from COVIDSegLogic.model.networks import ARCHITECTURE_NAMES
+from COVIDSegLogic.worker.answers import Retrained
 
 from ..session.retraining import add_to_training_set, comparison_rows, training_job
 from .loss_plot import draw_losses
@@ -63,9 +64,9 @@ class RetrainSection(Section):
         self._comparison = None
         self.session.start(training_job(self.session, *settings), self._trained)
 
-    def _trained(self, answer: dict[str, Any]) -> str:
-        self._comparison = answer["scores"].get("comparison")
-        return " ".join([f"The model {answer['folder'].name} has joined the list.", *answer["notices"]])
+    def _trained(self, answer: Retrained) -> str:
+        self._comparison = answer.comparison
+        return " ".join([f"The model {answer.name} has joined the list.", *answer.notices])
 
     def _import(self) -> None:
         if folder := choose_folder("Choose a model's folder"):

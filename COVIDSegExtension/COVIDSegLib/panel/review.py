@@ -17,7 +17,7 @@ class ReviewSection(Section):
         ui, review = self.ui, self.session.review
         rows = [
             [
-                f"{step.state} ({step.note})" if step.note else step.state,
+                f"{step.state} ({step.note})" if step.note else str(step.state),
                 step.who,
                 f"{datetime.fromisoformat(step.when).astimezone():%Y-%m-%d %H:%M}",
                 f"{step.lesion_cm3:.1f}",

@@ -32,7 +32,7 @@ class Section:
         def run(*_: Any) -> None:
             with self.session.reporting():
                 action()
-            self.session.version += 1
+            self.session.changed.emit()
 
         widget.connect(signal, run)
 
@@ -54,7 +54,7 @@ class Section:
 
     @property
     def no_case(self) -> str:
-        return "" if self.session.figures else NO_CASE
+        return "" if self.session.measurements else NO_CASE
 
 
 def choose_folder(title: str) -> str:

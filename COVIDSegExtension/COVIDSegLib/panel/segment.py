@@ -1,5 +1,7 @@
 """The model and the settings, Segment, and the result."""
 
+import slicer.util
+
 from COVIDSegLogic.findings.measurements import COLUMN_NAMES, table_rows
 from COVIDSegLogic.model.catalogue import model_folders
 
@@ -35,15 +37,17 @@ class SegmentSection(Section):
         if not (missing := missing_requirements()):
             warm_up(self.session.model)
         self.session.hint = f"The first Segment will ask to install {in_words(missing)}." if missing else ""
-        self.session.version += 1
+        self.session.changed.emit()
 
     def refresh(self) -> None:
         ui, session = self.ui, self.session
         self._list_models()
         ui.segmentationSelector.setCurrentNode(session.case.node if session.case else None)
         self.block(ui.segmentButton, self.busy or ("" if session.volume else "Load a chest CT first."))
-        figures = session.figures
-        show_table(ui.volumeTable, ["", *COLUMN_NAMES], table_rows(figures) if figures else [], numbers=(1, 2, 3))
+        measurements = session.measurements
+        show_table(
+            ui.volumeTable, ["", *COLUMN_NAMES], table_rows(measurements) if measurements else [], numbers=(1, 2, 3)
+        )
 
     def _list_models(self) -> None:
         if (models := list(model_folders())) != self._models:
@@ -70,4 +74,10 @@ class SegmentSection(Section):
     def _segment(self) -> None:
         ensure_requirements()
         self.session.hint = ""
-        self.session.segment()
+        is_signed = self.session.is_signed
+        question = (
+            f"This mask has been marked as {self.session.review.state}. Segmenting again keeps your edits, "
+            "but may change the rest, and the case must then be signed again."
+        )
+        if not is_signed or slicer.util.confirmOkCancelDisplay(question):
+            self.session.segment(replace_signed=is_signed)

@@ -31,7 +31,7 @@ class WorklistSection(Section):
     def refresh(self) -> None:
         ui, reading = self.ui, self.reading
         rows = (
-            [[entry.name, state] for entry, state in zip(reading.entries, reading.states, strict=True)]
+            [[entry.name, str(state)] for entry, state in zip(reading.entries, reading.states, strict=True)]
             if reading
             else []
         )

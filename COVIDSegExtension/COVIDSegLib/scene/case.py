@@ -14,15 +14,15 @@ import slicer
 import vtk
 
 from COVIDSegLogic.editing.pins import Pins, flat_indices
-from COVIDSegLogic.editing.review import Review
 from COVIDSegLogic.editing.revision import EDITS_TAG, Revision
-from COVIDSegLogic.findings.measurements import Figures, measure_labels
+from COVIDSegLogic.editing.sign_off import Review, ReviewState
+from COVIDSegLogic.findings.measurements import Measurements, measure_labels
 from COVIDSegLogic.imaging.boxes import Array, Voxel, bounding_box
 from COVIDSegLogic.imaging.hounsfield import fingerprint
-from COVIDSegLogic.imaging.regrid import placed
+from COVIDSegLogic.imaging.regrid import labels_on_grid
 from COVIDSegLogic.imaging.volume import Grid, Volume
 from COVIDSegLogic.masks.draft import Draft
-from COVIDSegLogic.masks.kinds import LAYERS, SOURCE_TAG, Layer
+from COVIDSegLogic.masks.kinds import SOURCE_TAG, Kind, Layer
 from COVIDSegLogic.masks.labels import Labels, Source
 from COVIDSegLogic.support.errors import COVIDSegError
 
@@ -100,19 +100,19 @@ class Case:
         revision = self.revision
         return self.segments.read(revision.labels if revision else None)
 
-    def measure(self, labels: Labels | None = None) -> Figures:
+    def measure(self, labels: Labels | None = None) -> Measurements:
         labels = labels or self.read()
-        if not labels.kinds_in("lesion"):
+        if not labels.kinds_in(Layer.LESION):
             raise COVIDSegError("This segmentation has no lesion segment. Segment the scan, or name one 'Lesion'.")
-        figures = measure_labels(labels, voxel_volumes(self.volume_node or self.node, labels.grid))
-        return figures | ({"not_counted": names} if (names := self.segments.not_counted()) else {})
+        measurements = measure_labels(labels, voxel_volumes(self.volume_node or self.node, labels.grid))
+        return dataclasses.replace(measurements, not_counted=self.segments.not_counted())
 
     def note_stroke(self, stroke: Any, segment_id: str) -> None:
         """What the brush covered is decided, even where it agreed with the model."""
         kind = next((found.kind for found in self.segments.all() if found.identifier == segment_id), None)
         volume = labelmap_volume(stroke)
         if kind and volume and (filled := bounding_box(volume.array)):
-            array, box = placed(volume.cropped(filled), self.grid)
+            array, box = labels_on_grid(volume.cropped(filled), self.grid)
             self._brushed.append((kind.layer, flat_indices(array > 0, box, self.grid.shape)))
 
     def sync(self) -> Labels:
@@ -120,7 +120,7 @@ class Case:
         recorded, (revision, shown) = self.revision, self._absorbed()
         if revision is None:
             return shown
-        if revision is not recorded or any(self.segments.is_split(layer) for layer in LAYERS):
+        if revision is not recorded or any(self.segments.is_split(layer) for layer in Layer):
             self._show(revision, shown, restore_segments=False)
             return dataclasses.replace(revision.labels, kinds=shown.kinds | self._kinds_shown())
         self.drafts.store(revision.draft)
@@ -134,7 +134,7 @@ class Case:
         if shown.kinds:
             self.before_change()
         self._show(revision, shown)
-        self.review = self.review.drafted(revision.labels, self.measure(revision.labels)["lesion_cm3"])
+        self.review = self.review.drafted(revision.labels, self.measure(revision.labels).lesion_cm3)
         return revision.labels
 
     def change(self, how: Callable[[Revision], Revision]) -> Labels:
@@ -170,7 +170,11 @@ class Case:
     def review(self, review: Review) -> None:
         self.node.SetAttribute(_REVIEW_ATTRIBUTE, json.dumps(review.to_record()))
 
-    def _kinds_shown(self) -> set[Any]:
+    def is_signed(self) -> bool:
+        review = self.review
+        return review.state != ReviewState.DRAFT and review.is_signed_for(self.read().digest())
+
+    def _kinds_shown(self) -> set[Kind]:
         return {found.kind for found in self.segments.all() if found.kind}
 
     def _absorbed(self) -> tuple[Revision | None, Labels]:
@@ -187,12 +191,12 @@ class Case:
         self.is_writing = True
         modifying = self.node.StartModify()
         try:
-            for layer in LAYERS:
+            for layer in Layer:
                 other_kinds = restore_segments and labels.kinds_in(layer) != shown.kinds_in(layer)
                 same = all(map(np.array_equal, labels.layer(layer), shown.layer(layer)))
                 if other_kinds or not same or segments.is_split(layer):
                     segments.write(labels, layer)
-            if not shown.kinds_in("lungs"):
+            if not shown.kinds_in(Layer.LUNGS):
                 segments.outline_lungs()
             self._revision = revision.to_tag(), revision
             segments.set_tags({SOURCE_TAG: revision.draft.source.to_tag(), EDITS_TAG: self._revision[0]})

@@ -6,21 +6,19 @@ from pathlib import Path
 from typing import Any
 
 import slicer
+from pydicom.tag import Tag
 
 from COVIDSegLogic.findings.acquisition import Acquisition
-from COVIDSegLogic.imaging.orientation import upright
-from COVIDSegLogic.support.pseudonyms import key_name, pseudonym
 
 from .volumes import volume_of
 
 _ATTRIBUTE = "COVIDSeg.Acquisition"
-_KERNEL, _THICKNESS = "0018,1210", "0018,0050"
 # Not in the scene, because a path can hold a patient's name.
 _worklist_scan: dict[Any, Path] = {}
 
 
-def note_origin(volume: Any, acquisition: dict[str, Any], scan: Path) -> None:
-    volume.SetAttribute(_ATTRIBUTE, json.dumps(acquisition))
+def note_origin(volume: Any, acquisition: Acquisition, scan: Path) -> None:
+    volume.SetAttribute(_ATTRIBUTE, json.dumps(dataclasses.asdict(acquisition)))
     _worklist_scan.clear()
     if scan.is_dir() or scan.suffix.lower() == ".zip":
         _worklist_scan[volume] = scan
@@ -38,14 +36,22 @@ def dicom_paths(volume: Any) -> list[Path]:
 
 def acquisition_of(volume: Any) -> Acquisition:
     if stored := volume.GetAttribute(_ATTRIBUTE):
-        return Acquisition(**json.loads(stored))
-    found = Acquisition(float(upright(volume_of(volume)).grid.spacing[0]))
-    if files := dicom_paths(volume):
-        kernel, thickness = (slicer.dicomDatabase.fileValue(str(files[0]), tag) for tag in (_KERNEL, _THICKNESS))
-        found = Acquisition(float(thickness) if thickness else found.slice_mm, kernel.replace("\\", "/") or None)
+        return Acquisition.from_record(json.loads(stored), "This volume's record of its acquisition")
+    files = dicom_paths(volume)
+
+    def tag(keyword: str) -> str:
+        if not files:
+            return _patient_in_hierarchy(volume) if keyword == "PatientID" else ""
+        number = Tag(keyword)
+        text: str = slicer.dicomDatabase.fileValue(str(files[0]), f"{number.group:04X},{number.element:04X}")
+        return text.strip().replace("\\", "/")
+
+    return Acquisition.of(volume_of(volume), tag)
+
+
+def _patient_in_hierarchy(volume: Any) -> str:
+    """A scene keeps this where the DICOM database is out of reach."""
     tree, names = volume.GetScene().GetSubjectHierarchyNode(), slicer.vtkMRMLSubjectHierarchyConstants
     item = tree.GetItemByDataNode(volume)
     patient = item and tree.GetItemAncestorAtLevel(item, names.GetDICOMLevelPatient())
-    if patient_id := patient and tree.GetItemAttribute(patient, names.GetDICOMPatientIDAttributeName()):
-        return dataclasses.replace(found, patient=pseudonym(patient_id), key=key_name())
-    return found
+    return str(tree.GetItemAttribute(patient, names.GetDICOMPatientIDAttributeName())) if patient else ""

@@ -7,10 +7,10 @@ import numpy as np
 import slicer
 import vtk
 
-from COVIDSegLogic.imaging.boxes import Array, Box, bounding_box, moved, whole
-from COVIDSegLogic.imaging.regrid import placed
+from COVIDSegLogic.imaging.boxes import Array, Box, bounding_box, copied_into_box, full_box
+from COVIDSegLogic.imaging.regrid import labels_on_grid
 from COVIDSegLogic.imaging.volume import Grid, Volume
-from COVIDSegLogic.masks.kinds import KIND_TAG, KINDS, SOURCE_TAG, Kind, Layer, UnknownSegmentError, kind_of
+from COVIDSegLogic.masks.kinds import KIND_TAG, SOURCE_TAG, Kind, Layer, UnknownSegmentError, kind_of
 from COVIDSegLogic.masks.labels import Labels, Source
 from COVIDSegLogic.support.errors import COVIDSegError
 
@@ -22,7 +22,7 @@ _LUNG_FILL_OPACITY = 0.0
 
 
 @dataclass(frozen=True)
-class Found:
+class SceneSegment:
     identifier: str
     segment: Any
     kind: Kind | None
@@ -58,18 +58,20 @@ class Segments:
         self.node = node
         self.grid = grid
 
-    def all(self) -> list[Found]:
+    def all(self) -> list[SceneSegment]:
         segmentation = self.node.GetSegmentation()
         found = []
         for identifier in segmentation.GetSegmentIDs():
             segment = segmentation.GetSegment(identifier)
             try:
-                found.append(Found(identifier, segment, kind_of(segment.GetName() or "", tag_of(segment, KIND_TAG))))
+                found.append(
+                    SceneSegment(identifier, segment, kind_of(segment.GetName() or "", tag_of(segment, KIND_TAG)))
+                )
             except UnknownSegmentError:
-                found.append(Found(identifier, segment, None, is_unknown=True))
+                found.append(SceneSegment(identifier, segment, None, is_unknown=True))
         return found
 
-    def of_layer(self, layer: Layer) -> list[Found]:
+    def of_layer(self, layer: Layer) -> list[SceneSegment]:
         return [found for found in self.all() if found.kind and found.kind.layer == layer]
 
     def tag(self, name: str) -> str:
@@ -92,7 +94,7 @@ class Segments:
         labels = Labels.empty(self.grid)
         labels.source = Source.from_tag(self.tag(SOURCE_TAG))
         everything = self.all()
-        for kind in KINDS:
+        for kind in Kind:
             for found in (found for found in everything if found.kind == kind):
                 contested = before if self.is_split(kind.layer) else None
                 labels.paint(kind, *self._placed(found), found.segment.GetLabelValue(), contested)
@@ -108,7 +110,7 @@ class Segments:
         self._use_labelmaps()
         had_surfaces = segmentation.ContainsRepresentation(_SURFACE)
         self._part_from_others(layer)
-        box = bounding_box(labels.layer(layer)) or whole((1, 1, 1))
+        box = bounding_box(labels.layer(layer)) or full_box((1, 1, 1))
         image = self._new_image(box)
         array = image_array(image)
         array[:] = labels.layer(layer)[box]
@@ -118,7 +120,7 @@ class Segments:
             segment.SetLabelValue(value)
             segment.AddRepresentation(_LABELMAP, image)
         for kind in labels.kinds_in(layer):
-            if kind.value not in values.values():
+            if kind.label not in values.values():
                 self._add(kind, image)
         for found in self.of_layer(layer):
             if found.identifier not in values and found.image is not image:
@@ -130,13 +132,15 @@ class Segments:
     def _label_values(self, labels: Labels, layer: Layer, array: Array, box: Box) -> dict[str, int]:
         """A second segment of one kind keeps those of its voxels that are still of that kind."""
         values: dict[str, int] = {}
-        for number, found in enumerate(self.of_layer(layer), len(KINDS)):
+        for number, found in enumerate(self.of_layer(layer), len(Kind)):
             if found.kind not in labels.kinds or found.kind is None:
                 continue
-            if found.kind.value in values.values():
-                array[moved(*self._mask(found), box) & (array == found.kind.value)] = values[found.identifier] = number
+            if found.kind.label in values.values():
+                array[copied_into_box(*self._mask(found), box) & (array == found.kind.label)] = values[
+                    found.identifier
+                ] = number
             else:
-                values[found.identifier] = found.kind.value
+                values[found.identifier] = found.kind.label
         return values
 
     def _part_from_others(self, layer: Layer) -> None:
@@ -155,28 +159,28 @@ class Segments:
     def _add(self, kind: Kind, image: Any) -> None:
         segmentation = self.node.GetSegmentation()
         segment = slicer.vtkSegment()
-        segment.SetName(kind.name)
+        segment.SetName(kind.title)
         segment.SetColor(*kind.colour)
         segment.SetTerminology(kind.terminology)
         segment.SetTag(KIND_TAG, kind.key)
-        segment.SetLabelValue(kind.value)
+        segment.SetLabelValue(kind.label)
         segment.AddRepresentation(_LABELMAP, image)
-        lungs = self.of_layer("lungs") if kind.layer == "lesion" else []
+        lungs = self.of_layer(Layer.LUNGS) if kind.layer == Layer.LESION else []
         identifier = segmentation.GenerateUniqueSegmentID() if segmentation.GetSegment(kind.key) else kind.key
         segmentation.AddSegment(segment, identifier, lungs[0].identifier if lungs else "")
 
     def outline_lungs(self) -> None:
         """A tint over the lungs would hide the faint ground-glass that the reader is looking for."""
         self.node.CreateDefaultDisplayNodes()
-        for found in self.of_layer("lungs"):
+        for found in self.of_layer(Layer.LUNGS):
             self.node.GetDisplayNode().SetSegmentOpacity2DFill(found.identifier, _LUNG_FILL_OPACITY)
             self.node.GetDisplayNode().SetSegmentOpacity3D(found.identifier, 0.15)
 
-    def _placed(self, found: Found) -> tuple[Array, Box]:
+    def _placed(self, found: SceneSegment) -> tuple[Array, Box]:
         volume = labelmap_volume(found.image)
-        return placed(volume, self.grid) if volume else (np.zeros((0, 0, 0), np.uint8), whole((0, 0, 0)))
+        return labels_on_grid(volume, self.grid) if volume else (np.zeros((0, 0, 0), np.uint8), full_box((0, 0, 0)))
 
-    def _mask(self, found: Found) -> tuple[Array, Box]:
+    def _mask(self, found: SceneSegment) -> tuple[Array, Box]:
         array, box = self._placed(found)
         return array == found.segment.GetLabelValue(), box
 

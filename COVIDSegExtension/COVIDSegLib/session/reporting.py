@@ -1,6 +1,5 @@
 """Jobs that turn the mask as edited into findings and files."""
 
-import dataclasses
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from COVIDSegLogic.findings.follow_up import Examination
 from COVIDSegLogic.findings.lobes import lobes_from_masks
 from COVIDSegLogic.imaging.boxes import Array
-from COVIDSegLogic.imaging.volume import Grid, Volume
+from COVIDSegLogic.imaging.volume import Grid
+from COVIDSegLogic.io.layout import Output
 from COVIDSegLogic.support.errors import COVIDSegError
 from COVIDSegLogic.worker.client import Job
 
@@ -21,43 +22,38 @@ from ..scene.volumes import linear_transform, patient_grid, volume_of, voxel_vol
 from .session import Session
 
 
-def _on_patient_grid(session: Session, lobes_node: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The arguments that findings and exports share, and the figures."""
-    _, labels, figures = session.finished_case()
-    scan = volume_of(session.volume)
-    grid = patient_grid(session.volume, scan.grid)
-    return {
-        "scan": Volume(scan.array, grid),
-        "labels": dataclasses.replace(labels, grid=grid),
-        "lobes": _lobes(lobes_node, session.volume, scan.grid) if lobes_node else None,
-        "voxel_mm3": voxel_volumes(session.volume, scan.grid),
-    }, figures
-
-
 def details_job(session: Session, lobes_node: Any) -> Job:
-    arguments, figures = _on_patient_grid(session, lobes_node)
-    return Job("details", arguments | {"partial": figures["partial"]})
+    scan, labels, measurements = session.in_patients_space()
+    placing = _lobes_and_voxels(session, lobes_node)
+    return Job("details", {"scan": scan, "labels": labels, "partial": measurements.partial, **placing})
 
 
-def export_job(session: Session, parent: Path, formats: dict[str, bool], lobes_node: Any) -> tuple[Job, Path]:
+def export_job(session: Session, parent: Path, asked: list[Output], lobes_node: Any) -> tuple[Job, Path]:
     """Into a new folder, so that no earlier export is overwritten."""
-    arguments, figures = _on_patient_grid(session, lobes_node)
+    scan, labels, measurements = session.in_patients_space()
     folder = next(path for number in itertools.count(1) if not (path := parent / f"covidseg-{number}").exists())
-    arguments |= {
+    arguments = {
         "folder": folder,
-        "formats": formats,
+        "asked": asked,
+        "scan": scan,
         "dicom": dicom_paths(session.volume),
-        "figures": figures,
-        "review": session.review.to_record(),
-        "acquisition": dataclasses.asdict(acquisition_of(session.volume)),
+        "acquisition": acquisition_of(session.volume),
+        "labels": labels,
+        "measurements": measurements,
+        "review": session.review,
     }
-    return Job("export", arguments), folder
+    return Job("export", arguments | _lobes_and_voxels(session, lobes_node)), folder
 
 
 def comparing_job(session: Session, before: Path) -> Job:
-    _, _, figures = session.finished_case()
-    acquisition = dataclasses.asdict(acquisition_of(session.volume))
-    return Job("compare", {"before": before, "figures": figures, "acquisition": acquisition})
+    _, _, measurements = session.finished_case()
+    return Job("compare", {"before": before, "after": Examination(measurements, acquisition_of(session.volume))})
+
+
+def _lobes_and_voxels(session: Session, lobes_node: Any) -> dict[str, Any]:
+    grid = volume_of(session.volume).grid
+    lobes = _lobes(lobes_node, session.volume, grid) if lobes_node else None
+    return {"lobes": lobes, "voxel_mm3": voxel_volumes(session.volume, grid)}
 
 
 def go_to(session: Session, lps: Sequence[float]) -> None:

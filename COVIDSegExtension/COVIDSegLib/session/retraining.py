@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from COVIDSegLogic.editing.sign_off import ReviewState
 from COVIDSegLogic.model.catalogue import find_model, free_model_folder
 from COVIDSegLogic.support.errors import COVIDSegError
 from COVIDSegLogic.support.locations import typed_path
@@ -10,7 +11,6 @@ from COVIDSegLogic.support.pseudonyms import pseudonym
 from COVIDSegLogic.worker.client import Job
 
 from ..scene.origins import acquisition_of
-from ..scene.volumes import volume_of
 from .session import Session
 
 _COMPARED = {
@@ -23,10 +23,10 @@ _COMPARED = {
 
 
 def add_to_training_set(session: Session, dataset: str, patient_id: str = "") -> None:
-    _, labels, _ = session.finished_case()
+    scan, labels, _ = session.in_patients_space()
     patient = pseudonym(patient_id) if patient_id.strip() else acquisition_of(session.volume).patient
-    arguments = {"scan": volume_of(session.volume), "labels": labels, "patient": patient, "state": session.review.state}
-    unused = session.review.state == "draft" and labels.is_untouched_draft()
+    arguments = {"scan": scan, "labels": labels, "patient": patient, "state": session.review.state}
+    unused = session.review.state == ReviewState.DRAFT and labels.is_untouched_draft()
     remark = " It is an untouched draft, so training leaves it out until you edit or sign it and add it again." * unused
     session.start(
         Job("add_case", {"dataset": _folder(dataset), **arguments}), lambda folder: f"Saved as {folder.name}.{remark}"

@@ -3,7 +3,7 @@
 import slicer
 import slicer.util
 
-from COVIDSegLogic.masks.kinds import CONSOLIDATION, GROUND_GLASS, LEFT_LUNG, RIGHT_LUNG
+from COVIDSegLogic.masks.kinds import Kind
 from COVIDSegLogic.masks.metrics import dice
 from COVIDSegLogic.masks.phantom_labels import chest_phantom
 
@@ -19,13 +19,13 @@ def segment_phantom() -> dict[str, float]:
     node = segment_volume(volume)
     ground_glass, consolidation, left, right = (
         slicer.util.arrayFromSegmentBinaryLabelmap(node, kind.key, volume) > 0
-        for kind in (GROUND_GLASS, CONSOLIDATION, LEFT_LUNG, RIGHT_LUNG)
+        for kind in (Kind.GROUND_GLASS, Kind.CONSOLIDATION, Kind.LEFT_LUNG, Kind.RIGHT_LUNG)
     )
     lesion = ground_glass | consolidation
     return {
         "lesion_dice": dice(lesion, truth.lesion > 0),
-        "left_lung_dice": dice(left, truth.lungs == LEFT_LUNG.value),
-        "right_lung_dice": dice(right, truth.lungs == RIGHT_LUNG.value),
-        "reported_cm3": measure_segmentation(node)["lesion_cm3"],
+        "left_lung_dice": dice(left, truth.lungs == Kind.LEFT_LUNG.label),
+        "right_lung_dice": dice(right, truth.lungs == Kind.RIGHT_LUNG.label),
+        "reported_cm3": measure_segmentation(node).lesion_cm3,
         "counted_cm3": float(lesion.sum() * scan.grid.voxel_mm3 / 1000),
     }

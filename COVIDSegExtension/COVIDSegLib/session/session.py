@@ -1,23 +1,29 @@
 """What the panel shows and does: the chosen scan, its case, the running job and the last message."""
 
+import dataclasses
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from COVIDSegLogic.editing.doubt import doubtful_regions
-from COVIDSegLogic.editing.review import Review
-from COVIDSegLogic.findings.measurements import Figures
+from COVIDSegLogic.editing.sign_off import Review
+from COVIDSegLogic.findings.measurements import Measurements
 from COVIDSegLogic.imaging.boxes import Voxel
+from COVIDSegLogic.imaging.volume import Volume
+from COVIDSegLogic.masks.kinds import Layer
 from COVIDSegLogic.masks.labels import Labels
 from COVIDSegLogic.model.catalogue import DEFAULT_MODEL
 from COVIDSegLogic.support.errors import CancelledError, COVIDSegError, one_line
+from COVIDSegLogic.support.logs import log_failure
 from COVIDSegLogic.worker.client import Job
 
 from ..scene.case import Case, case_of, forget_removed_cases, in_scene
 from ..scene.display import jump_to, nodes_of, show_outlines, show_volume
 from ..scene.segments import is_drafted
+from ..scene.volumes import patient_grid, volume_of
 from .segmenting import segmenting_job
+from .signal import Signal
 from .worker import shared_worker
 
 
@@ -28,14 +34,14 @@ class Session:
         self.volume: Any = None
         self.case: Case | None = None
         self.labels: Labels | None = None
-        self.figures: Figures | None = None
+        self.measurements: Measurements | None = None
         self.review = Review()
         self.job: Job | None = None
         self.message, self.failed = "", False
         self.hint = ""
         """Shown while there is no message."""
-        self.version = 0
-        """Rises whenever there is something new to show."""
+        self.changed = Signal()
+        """Emitted whenever there is something new to show."""
         self.edited_at: float | None = None
         self.save_for_undo: Callable[[], Any] = lambda: None
         self.current_stroke: Callable[[], tuple[Any, str] | None] = lambda: None
@@ -47,7 +53,7 @@ class Session:
 
     def say(self, message: str, *, failed: bool = False) -> None:
         self.message, self.failed = message, failed
-        self.version += 1
+        self.changed.emit()
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
@@ -55,6 +61,7 @@ class Session:
         try:
             yield
         except (COVIDSegError, OSError, MemoryError) as error:
+            log_failure(error)
             self.say(one_line(error), failed=not isinstance(error, CancelledError))
 
     def select_volume(self, volume: Any, *, show: bool = True) -> None:
@@ -83,13 +90,19 @@ class Session:
             show_outlines(case)
             self._watch(case)
 
-    def segment(self) -> None:
+    @property
+    def is_signed(self) -> bool:
+        """Whether Segment would redraw a mask that a reader has put their name to."""
+        return bool(self.case and self.case.is_signed())
+
+    def segment(self, *, replace_signed: bool = False) -> None:
         def done(result: tuple[Case, list[str]]) -> str:
             self._watch(result[0])
             self.edited_at = time.monotonic()
             return " ".join(result[1])
 
-        self.start(segmenting_job(self.volume, self.case and self.case.node, self.model, self.device), done)
+        node = self.case and self.case.node
+        self.start(segmenting_job(self.volume, node, self.model, self.device, replace_signed=replace_signed), done)
 
     def start(self, job: Job, on_done: Callable[[Any], str]) -> None:
         if self.job:
@@ -108,7 +121,7 @@ class Session:
             shared_worker().poll()
             if (job := self.job) and job.finished:
                 self.job = None
-                if job.error and job.name == "segment" and self.figures:
+                if job.error and job.name == "segment" and self.measurements:
                     raise type(job.error)(f"{job.error} The mask and table are from before this run.")
                 if job.error:
                     raise job.error
@@ -117,8 +130,8 @@ class Session:
 
     def catch_up(self) -> None:
         if self._stale and self.case:
-            self._stale, self.labels, self.figures = False, None, None
-            self.version += 1
+            self._stale, self.labels, self.measurements = False, None, None
+            self.changed.emit()
             self._act(Case.sync)
 
     def edit(self, action: Callable[[Case], Labels]) -> None:
@@ -143,8 +156,8 @@ class Session:
         self.say("The model has no doubtful region left.")
 
     def sign(self) -> None:
-        case, labels, figures = self.finished_case()
-        case.review = self.review = case.review.signed(self.reader, labels, figures["lesion_cm3"])
+        case, labels, measurements = self.finished_case()
+        case.review = self.review = case.review.signed(self.reader, labels, measurements.lesion_cm3)
         self.edited_at = time.monotonic()
         self.say(f"Marked as {self.review.state}.")
 
@@ -154,17 +167,24 @@ class Session:
             raise COVIDSegError("There is no segmentation yet. Click Segment first.")
         return self.case
 
-    def finished_case(self) -> tuple[Case, Labels, Figures]:
+    def finished_case(self) -> tuple[Case, Labels, Measurements]:
         """For whatever leaves Slicer or gets a signature, where a segment must not be left out by mistake."""
         case = self.require_case()
         labels = case.sync()
-        figures = case.measure(labels)
-        if names := figures.get("not_counted"):
+        measurements = case.measure(labels)
+        if names := measurements.not_counted:
             raise COVIDSegError(
                 f"Is the segment {names[0]!r} a lesion? Name it Ground-glass, Consolidation or Lesion; "
                 "or, if it is not, begin its name with 'Other'."
             )
-        return case, labels, figures
+        return case, labels, measurements
+
+    def in_patients_space(self) -> tuple[Volume, Labels, Measurements]:
+        """The finished case as it leaves Slicer, on the grid that its transform gives it."""
+        _, labels, measurements = self.finished_case()
+        scan = volume_of(self.volume)
+        grid = patient_grid(self.volume, scan.grid)
+        return Volume(scan.array, grid), dataclasses.replace(labels, grid=grid), measurements
 
     def close(self) -> None:
         self.select_volume(None)
@@ -177,11 +197,11 @@ class Session:
             labels = action(self.case)
         finally:
             self._acting = False
-        self.version += 1
-        self.labels, self.figures = labels, None
-        if labels.kinds_in("lesion"):
-            self.figures = self.case.measure(labels)
-            self.review = self.case.review.in_view_of(labels, self.figures["lesion_cm3"], self.reader)
+        self.changed.emit()
+        self.labels, self.measurements = labels, None
+        if labels.kinds_in(Layer.LESION):
+            self.measurements = self.case.measure(labels)
+            self.review = self.case.review.as_of(labels, self.measurements.lesion_cm3, self.reader)
 
     def _cancel_segmenting(self, reason: str) -> None:
         if self.job and self.job.name == "segment":
@@ -198,9 +218,9 @@ class Session:
             subject.RemoveObserver(tag)
         if self.case:
             self.case.before_change = lambda: None
-        self.case, self.labels, self.figures, self.review = case, None, None, Review()
+        self.case, self.labels, self.measurements, self.review = case, None, None, Review()
         self._observers, self._visited, self._stale = [], set(), bool(case)
-        self.version += 1
+        self.changed.emit()
         if not case:
             return
         case.before_change = lambda: self.save_for_undo()  # noqa: PLW0108

@@ -1,5 +1,6 @@
 """Decode a DICOM series into Hounsfield units on an even grid."""
 
+import tempfile
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -11,12 +12,15 @@ from pydicom import uid
 from ...imaging.boxes import Array
 from ...imaging.volume import Grid, Volume, check_size
 from ...support.errors import COVIDSegError, one_line
+from .files import File, read_dataset
 from .series import Frame, Series, text
 
 _MOST_REPEATS = 8
 _GAP_RATIO = 1.5
 _EVEN_WITHIN_STEPS = 0.1
 _DECODED_BY_ITK = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
+_PIXEL_KEYWORDS = "SamplesPerPixel NumberOfFrames Rows Columns BitsAllocated BitsStored HighBit PixelRepresentation"
+_PIXEL_TAGS = tuple(map(pydicom.tag.Tag, (*_PIXEL_KEYWORDS.split(), "PixelData")))
 
 
 def read_series(series: Series) -> tuple[Volume, list[str]]:
@@ -53,36 +57,43 @@ def read_series(series: Series) -> tuple[Volume, list[str]]:
 
 def hounsfield_planes(frames: Sequence[Frame]) -> Iterator[Array]:
     for path, in_file in groupby(frames, key=lambda frame: frame.path):
-        wanted = list(in_file)
         try:
-            stored, rescaled = _decode(path, wanted)
+            stored = _decode(path)
         except MemoryError:
             raise
         except Exception as error:  # The decoders raise a dozen unrelated types for a broken file.
             raise COVIDSegError(
                 f"The DICOM file {path.name} is truncated or damaged ({one_line(error)[:160]}). Copy the series again."
             ) from error
-        for frame in wanted:
+        for frame in in_file:
             plane = stored[frame.number or 0].astype(np.float32)
-            if not rescaled:
-                plane *= frame.slope
-                plane += frame.intercept
+            plane *= frame.slope
+            plane += frame.intercept
             yield np.rint(plane, out=plane).clip(-32768, 32767, out=plane)
 
 
-def _decode(path: Path, frames: list[Frame]) -> tuple[Array, bool]:
-    """Every frame in the file, and whether the slope and intercept have been applied."""
-    dataset = pydicom.dcmread(path, force=True)
+def _decode(path: File) -> Array:
+    """The stored values of every frame in the file."""
+    dataset = read_dataset(path, pixels=True)
     syntax = dataset.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian).value
     if "PixelData" not in dataset:
         raise ValueError("its pixels are cut off")
     shape = (-1, dataset.Rows, dataset.Columns)
-    # ITK has the JPEG decoders that pydicom lacks, but applies one slope and intercept to all of a file's frames.
-    if syntax in _DECODED_BY_ITK and len({(frame.slope, frame.intercept) for frame in frames}) == 1:
-        import SimpleITK
+    return (_decoded_by_itk(dataset) if syntax in _DECODED_BY_ITK else dataset.pixel_array).reshape(shape)
 
-        return SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(path, imageIO="GDCMImageIO")).reshape(shape), True
-    return dataset.pixel_array.reshape(shape), False
+
+def _decoded_by_itk(dataset: pydicom.Dataset) -> Array:
+    """ITK has the JPEG decoders that pydicom lacks, but reads only files. It gets one with nothing but the pixels."""
+    import SimpleITK
+
+    bare = pydicom.Dataset({tag: dataset[tag] for tag in _PIXEL_TAGS if tag in dataset})
+    bare.SOPClassUID, bare.SOPInstanceUID = uid.SecondaryCaptureImageStorage, uid.generate_uid()
+    bare.PhotometricInterpretation = "MONOCHROME2"
+    bare.file_meta = pydicom.FileMetaDataset()
+    bare.file_meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID
+    with tempfile.TemporaryDirectory(prefix="covidseg-") as folder:
+        bare.save_as(path := Path(folder, "pixels.dcm"), enforce_file_format=True)
+        return np.asarray(SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(path, imageIO="GDCMImageIO")))
 
 
 def _check_complete(series: Series) -> None:

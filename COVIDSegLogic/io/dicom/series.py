@@ -7,7 +7,6 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ import pydicom
 from pydicom.dataset import Dataset
 
 from ...imaging.boxes import Array
+from .files import File, is_dicom, read_dataset
 
 # pydicom quotes malformed values in its warnings, and those may be the patient's. They come whenever a value is first
 # used, in any thread, so a context manager cannot hold them.
@@ -22,14 +22,13 @@ warnings.filterwarnings("ignore", module="pydicom")
 
 _SAME_POSITION_MM = 0.01
 _SHORTEST_SWEEP = 5
-_MAGIC_AT = 128
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
     """One slice: a file, or one frame of an enhanced file."""
 
-    path: Path
+    path: File
     header: Dataset
     number: int | None
     position: Array
@@ -58,6 +57,9 @@ class Series:
     @property
     def header(self) -> Dataset:
         return self.frames[0].header
+
+    def tag(self, keyword: str) -> str:
+        return text(self.header, keyword)
 
     @property
     def patient_id(self) -> str:
@@ -89,7 +91,7 @@ class Series:
 class Contents:
     series: list[Series] = field(default_factory=list)
     other_kinds: set[str] = field(default_factory=set)
-    broken: list[tuple[Path, str]] = field(default_factory=list)
+    broken: list[tuple[File, str]] = field(default_factory=list)
     """Each with its series UID, where that could be read."""
 
 
@@ -100,20 +102,13 @@ def text(header: Dataset, keyword: str) -> str:
     return "" if value is None else str(value).strip()
 
 
-def is_dicom(path: Path) -> bool:
-    with path.open("rb") as stream:
-        start = stream.read(_MAGIC_AT + 4)
-    # Old files have no preamble, and begin with an element of group 2 or 8.
-    return start[_MAGIC_AT:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
-
-
-def survey(files: Iterable[Path]) -> Contents:
+def survey(files: Iterable[File]) -> Contents:
     contents = Contents()
     groups: dict[tuple[Any, ...], list[Frame]] = defaultdict(list)
     for path in filter(is_dicom, files):
         header = Dataset()
         try:
-            header = pydicom.dcmread(path, force=True, stop_before_pixels=True)
+            header = read_dataset(path, pixels=False)
             if kind := _other_kind(header):
                 contents.other_kinds.add(kind)
                 continue
@@ -141,7 +136,7 @@ def _other_kind(header: Dataset) -> str:
     return ""
 
 
-def _frames(path: Path, header: Dataset) -> list[Frame]:
+def _frames(path: File, header: Dataset) -> list[Frame]:
     if not header.Rows or not header.BitsAllocated:
         raise ValueError("no image")
     per_frame = header.get("PerFrameFunctionalGroupsSequence") or [Dataset()]
@@ -209,7 +204,7 @@ def _acquisitions(frames: list[Frame]) -> list[list[Frame]]:
 def _same_image(first: Frame, second: Frame) -> bool:
     if first.number != second.number:
         return False
-    return bool(pydicom.dcmread(first.path, force=True).PixelData == pydicom.dcmread(second.path, force=True).PixelData)
+    return bool(read_dataset(first.path, pixels=True).PixelData == read_dataset(second.path, pixels=True).PixelData)
 
 
 def _label(found: list[Series]) -> None:

@@ -1,4 +1,5 @@
 import json
+import pickle
 import subprocess
 import sys
 
@@ -8,18 +9,19 @@ import SimpleITK
 
 import COVIDSegLogic as engine
 from COVIDSegLogic import COVIDSegError
-from COVIDSegLogic.io import results
+from COVIDSegLogic.io.seg_nrrd import write_seg_nrrd
 
+from ...dicom_variants import changed, save
 from ...real_data import ROOT
 
 
 def test_segment_measure_and_evaluate_agree(covidseg, real_ct, tmp_path):
     output = tmp_path / "résultat 肺"
     printed = covidseg("segment", real_ct, "-o", output).stdout
-    figures = json.loads((output / "measurements.json").read_text())
-    assert f"{figures['lesion_cm3']:.1f}" in printed
-    assert figures["model"] == {"name": "default", "hash": engine.models()["default"].weights_sha256}
-    assert json.loads(covidseg("measure", real_ct, output / "segmentation.seg.nrrd", "--json").stdout) == figures
+    measurements = json.loads((output / "measurements.json").read_text())
+    assert f"{measurements['lesion_cm3']:.1f}" in printed
+    assert measurements["model"] == {"name": "default", "hash": engine.models()["default"].weights_sha256}
+    assert json.loads(covidseg("measure", real_ct, output / "segmentation.seg.nrrd", "--json").stdout) == measurements
     ct, labels = SimpleITK.ReadImage(real_ct), SimpleITK.ReadImage(output / "segmentation.seg.nrrd")
     for part in ("GetSize", "GetSpacing", "GetOrigin", "GetDirection"):
         assert getattr(labels, part)() == pytest.approx(getattr(ct, part)())
@@ -60,18 +62,6 @@ def test_an_error_is_one_line_and_leaves_nothing(covidseg, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_full_disk_leaves_the_earlier_result_whole(phantom_file, tmp_path, monkeypatch):
-    def full(*_):
-        raise OSError(28, "No space left on device")
-
-    engine.segment(phantom_file, tmp_path)
-    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    monkeypatch.setattr(results, "write_json", full)
-    with pytest.raises(COVIDSegError, match=f"{tmp_path}: No space left"):
-        engine.segment(phantom_file, tmp_path)
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
-
-
 def test_a_folder_that_cannot_be_made_is_named(phantom_file):
     with pytest.raises(COVIDSegError, match="Cannot write .*out"):
         engine.segment(phantom_file, phantom_file / "out")
@@ -88,3 +78,27 @@ def test_demo_and_listings(covidseg, tmp_path):
 def test_help_loads_nothing_heavy():
     script = "import sys, COVIDSegLogic.cli.commands; assert not {'numpy', 'torch'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
+
+
+def test_the_log_tells_the_steps_and_failures_and_names_nobody(covidseg, slices, tmp_path):
+    scans = tmp_path / "Doe Jane"
+    save(changed(slices[10:13], PatientName="Doe^Jane", PatientID="MRN0042"), scans / "MRN0042")
+    (scans / "Doe.nii").write_text("no")
+    lines = covidseg("batch", scans, "-o", tmp_path / "out", "--verbose", status=1).stderr.splitlines()
+    logged = "\n".join(line for line in lines if " INFO " in line)
+    assert all(words in logged for words in (engine.__version__, "Reading the scan took", "COVIDSegError at images.py"))
+    assert not any(word in logged for word in ("Doe", "MRN", str(tmp_path)))
+    assert "INFO" in covidseg("--verbose", "models").stderr
+
+
+def test_results_are_typed_and_are_still_the_dictionaries_that_json_takes(phantom, tmp_path):
+    write_seg_nrrd(tmp_path / "labels.seg.nrrd", phantom[1])
+    measured = engine.measure(phantom[0], tmp_path / "labels.seg.nrrd", details=True)
+    assert measured.left.lesion_cm3 == measured["left"]["lesion_cm3"] > 0
+    assert measured.lesions[0].volume_cm3 == measured["lesions"][0]["volume_cm3"] > 0
+    assert json.loads(json.dumps(measured)) == measured == pickle.loads(pickle.dumps(measured))
+
+
+def test_a_prediction_without_lungs_has_no_lung_dice(real_ct):
+    scores = engine.evaluate(real_ct.with_name("lesion.nii.gz"), real_ct.parent)
+    assert (scores["dice"], "lung_dice" in scores) == (1, False)

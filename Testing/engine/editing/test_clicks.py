@@ -9,11 +9,12 @@ from COVIDSegLogic import Grid, Volume
 from COVIDSegLogic.editing import clicks
 from COVIDSegLogic.editing.pins import Pins
 from COVIDSegLogic.editing.revision import Revision
-from COVIDSegLogic.imaging.boxes import whole
+from COVIDSegLogic.imaging.boxes import full_box
 from COVIDSegLogic.imaging.orientation import Orientation
 from COVIDSegLogic.masks.draft import Draft
 from COVIDSegLogic.masks.labels import Source
 from COVIDSegLogic.masks.metrics import dice
+from COVIDSegLogic.support.errors import COVIDSegError
 
 
 def speck(own_work):
@@ -22,7 +23,7 @@ def speck(own_work):
     disc = np.zeros(grid.shape, bool)
     disc[2] = np.hypot(*(np.indices((60, 60)) - 30)) < 6
     packed = np.where(disc & (not own_work), 230 << 8, 0).astype(np.uint16) | 0b0101
-    revision = Revision(Draft(packed, whole(grid.shape), grid, Source("m", "")))
+    revision = Revision(Draft(packed, full_box(grid.shape), grid, Source("m", "")))
     if own_work:
         revision = revision.pinning(Pins.holding(disc.view(np.uint8), np.flatnonzero(disc)))
     return revision, Volume(np.where(disc, -500, -850), grid)
@@ -87,3 +88,10 @@ def test_one_click_adds_a_lesion_that_the_model_missed_outright(phantom, draft, 
     labels = clicks.add_lesion(Revision(dataclasses.replace(draft, packed=packed)), scan, (25, 86, 142)).labels
     assert dice(labels.lesion[missed] > 0, lesion[missed]) > 0.7
     assert (labels.lungs[(labels.lesion > 0) & missed] == 1).all()
+
+
+def test_a_lesion_without_a_class_cannot_be_switched():
+    revision, scan = speck(own_work=False)
+    one_class = dataclasses.replace(revision.draft, packed=revision.draft.packed | 0b1100)
+    with pytest.raises(COVIDSegError, match="no class to switch"):
+        clicks.switch_class(Revision(one_class), scan, (2, 30, 30))

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from COVIDSegLogic import COVIDSegError, Grid
 from COVIDSegLogic.editing.doubt import doubtful_regions
-from COVIDSegLogic.editing.review import Review
 from COVIDSegLogic.editing.revision import Revision
+from COVIDSegLogic.editing.sign_off import Review
 from COVIDSegLogic.io.training_cases import export_case
 from COVIDSegLogic.masks.draft import Draft
 from COVIDSegLogic.masks.labels import Source
@@ -88,7 +88,7 @@ def test_each_step_records_its_dice_against_the_one_before(draft):
     review = Review().drafted(first, 10).signed("A", second, 8)
     review = Review.from_record(review.to_record(), "record").signed("B", second, 8).signed("C", second, 8)
     assert [step.dice for step in review.steps] == [None, dice(first.lesion > 0, second.lesion > 0), 1, 1]
-    assert review.in_view_of(second, 8).state == "approved"
+    assert review.as_of(second, 8).state == "approved"
     assert review.signed("D", first, 10).state == "checked"
     with pytest.raises(COVIDSegError, match="approved already"):
         review.signed("D", second, 8)
@@ -103,3 +103,12 @@ def test_pseudonyms_need_the_key_and_a_data_set_keeps_to_one_key(phantom, tmp_pa
     assert pseudonym("MRN1") != name
     with pytest.raises(COVIDSegError, match="another pseudonym key"):
         export_case(tmp_path, *phantom, pseudonym("MRN1"), "approved")
+
+
+def test_a_signature_lapses_with_an_edit_holds_again_once_it_is_undone_and_lets_the_next_reader_sign(draft):
+    signed, edited = draft.labels(0.5), draft.labels(0.9)
+    checked = Review().signed("A", signed, 10).signed("B", signed, 10)
+    lapsed = checked.as_of(edited, 8).as_of(edited, 8)
+    assert (lapsed.state, lapsed.state_for(edited.digest()), len(lapsed.steps)) == ("refined", "refined", 3)
+    assert lapsed.as_of(signed, 10) == checked
+    assert [step.state for step in lapsed.signed("C", edited, 8).steps] == ["refined", "checked", "approved"]

@@ -11,7 +11,7 @@ from COVIDSegLogic.findings.lobes import lobe_points
 from COVIDSegLogic.imaging.orientation import Orientation
 from COVIDSegLogic.io.nrrd import write_nrrd
 from COVIDSegLogic.io.seg_nrrd import write_seg_nrrd
-from COVIDSegLogic.masks.kinds import CONSOLIDATION, GROUND_GLASS, LEFT_LUNG, RIGHT_LUNG
+from COVIDSegLogic.masks.kinds import Kind
 from COVIDSegLogic.masks.labels import Labels
 
 from ...dicom_variants import changed, save
@@ -21,7 +21,7 @@ from ...dicom_variants import changed, save
 def boxes():
     """Two box lungs of 10 mm³ voxels, with one lesion in each."""
     labels = Labels.empty(Grid.axial((32, 60, 100), (2.5, 2, 2)))
-    labels.kinds = {GROUND_GLASS, CONSOLIDATION, LEFT_LUNG, RIGHT_LUNG}
+    labels.kinds = {Kind.GROUND_GLASS, Kind.CONSOLIDATION, Kind.LEFT_LUNG, Kind.RIGHT_LUNG}
     labels.lungs[1:31, 5:55, 55:95], labels.lungs[1:31, 5:55, 5:45] = 1, 2
     labels.lesion[1:11, 45:55, 5:15], labels.lesion[25:29, 22:27, 60:65] = 1, 2
     return Volume(np.array([-850, -500, 20], np.int16)[labels.lesion], labels.grid), labels
@@ -99,15 +99,15 @@ def test_lobes_from_each_tool_give_the_severity_score(boxes, lobes, tmp_path, fo
         write_nrrd(path, scan.grid, [(21 - lobes) * (lobes > 0)], fields)
     else:
         write_nrrd(path, scan.grid, [lobes if form == "lungmask" else np.where(lobes, lobes + 9, np.uint8(5))])
-    figures = engine.measure(scan, tmp_path / "labels.seg.nrrd", lobes=path)
-    assert sum(lobe["lung_cm3"] for lobe in figures["lobes"].values()) == pytest.approx(figures["lung_cm3"])
-    assert figures["lobes"]["left upper"]["lesion_cm3"] == pytest.approx(1)
-    assert figures["lobes"]["right lower"]["lesion_cm3"] > 7
-    assert (
-        figures["severity_score"]
-        == sum(lobe_points(lobe["involvement_percent"]) for lobe in figures["lobes"].values())
-        >= 2
-    )
+    measurements = engine.measure(scan, tmp_path / "labels.seg.nrrd", lobes=path)
+    assert sum(lobe["lung_cm3"] for lobe in measurements["lobes"].values()) == pytest.approx(measurements["lung_cm3"])
+    assert measurements["lobes"]["left upper"]["lesion_cm3"] == pytest.approx(1)
+    assert measurements["lobes"]["right lower"]["lesion_cm3"] > 7
+    # Under 5% of the left upper and the right lower lobe, and a sliver of the middle one, which lies next to that.
+    assert [lobe["involvement_percent"] > 0 for lobe in measurements["lobes"].values()] == [1, 0, 0, 1, 1]
+    assert measurements["severity_score"] == 3
+    engine.measure(scan, tmp_path / "labels.seg.nrrd", tmp_path / "out", lobes=path)
+    assert "right lower lobe" in (tmp_path / "out" / "regions.csv").read_text("utf-8-sig")
 
 
 def test_what_is_not_lobes_gets_no_score(boxes, lobes):
@@ -129,7 +129,9 @@ def test_follow_up(covidseg, slices, source, phantom_file, one_class_model, tmp_
         second["left"]["lesion_cm3"] - first["left"]["lesion_cm3"]
     )
     assert change["consolidation_cm3"]["change"] is None
-    assert all(word in " ".join(change["cautions"]) for word in ("different model", "B80f", "thickness"))
+    assert all(
+        word in " ".join(change["cautions"]) for word in ("different model", "B80f", "thickness", "one DICOM study")
+    )
     assert (
         "could not be checked"
         not in covidseg("compare", tmp_path / "first", shutil.copytree(tmp_path / "first", tmp_path / "copy")).stdout

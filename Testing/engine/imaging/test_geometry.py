@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 import COVIDSegLogic as engine
-from COVIDSegLogic.imaging.boxes import moved, whole
+from COVIDSegLogic.imaging.boxes import copied_into_box, full_box
 from COVIDSegLogic.imaging.interpolation import axis_weights
 from COVIDSegLogic.imaging.orientation import Orientation, upright
-from COVIDSegLogic.imaging.regrid import placed
+from COVIDSegLogic.imaging.regrid import labels_on_grid
 from COVIDSegLogic.imaging.volume import LPS_TO_RAS, Grid, Volume
 from COVIDSegLogic.io.nrrd import write_nrrd
 from COVIDSegLogic.io.scan import read_scan
@@ -51,9 +51,9 @@ def test_turning_moves_no_voxel_in_the_patient(volume, orientation):
 def test_cropped_and_turned_labels_return_to_their_place(volume, orientation, data):
     starts = [data.draw(st.integers(0, size - 1)) for size in volume.grid.shape]
     box = tuple(slice(start, size) for start, size in zip(starts, volume.grid.shape, strict=True))
-    everything = whole(volume.grid.shape)
-    result = moved(*placed(orientation.turn(volume.cropped(box)), volume.grid), everything)
-    assert np.array_equal(result, moved(volume.array[box], box, everything))
+    everything = full_box(volume.grid.shape)
+    result = copied_into_box(*labels_on_grid(orientation.turn(volume.cropped(box)), volume.grid), everything)
+    assert np.array_equal(result, copied_into_box(volume.array[box], box, everything))
 
 
 @given(volumes())
@@ -115,7 +115,7 @@ def test_a_patient_who_lies_askew_has_the_same_lesions(slab, reference, degrees)
     )
     labels = engine.segment(Volume(oblique, grid)).labels
     back = [
-        moved(*placed(Volume(layer, grid), slab.grid), whole(slab.grid.shape))
+        copied_into_box(*labels_on_grid(Volume(layer, grid), slab.grid), full_box(slab.grid.shape))
         for layer in (labels.lesion, labels.lungs)
     ]
     assert dice(back[0] > 0, reference.labels.lesion > 0) > 0.8
@@ -169,8 +169,8 @@ def test_large_scans_give_the_same_volume_with_memory_in_proportion(slab, refere
     for axis, count in enumerate(repeats):
         array = array.repeat(count, axis)
     tracemalloc.start()
-    figures = engine.segment(Volume(array, Grid.axial(array.shape, slab.grid.spacing / repeats))).measurements
+    measurements = engine.segment(Volume(array, Grid.axial(array.shape, slab.grid.spacing / repeats))).measurements
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert figures["lesion_cm3"] == pytest.approx(reference.measurements["lesion_cm3"], rel=0.15)
+    assert measurements["lesion_cm3"] == pytest.approx(reference.measurements["lesion_cm3"], rel=0.15)
     assert peak < 3 * array.nbytes + 50e6

@@ -30,9 +30,16 @@ def test_softened_weights_do_what_blurring_afterwards_does(size, new_size, softe
     assert np.allclose(soft @ plane @ soft.T, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("hu", [-1024.0, -800.0, 40.0])
-def test_slices_without_any_detail_are_no_trouble(hu):
-    assert -0.1 < softening_for(torch.full((3, 90, 90), hu), 0.9) <= 0.25
+@pytest.mark.parametrize("hu", [-1024.0, 40.0])
+def test_slices_without_lung_are_left_alone(hu):
+    noise = 20 * torch.randn(3, 90, 90, generator=torch.manual_seed(0))
+    assert softening_for(hu + noise, 0.9) == 0
+
+
+def test_noisy_lung_is_softened_and_smooth_lung_sharpened():
+    noisy = -800 + 40 * torch.randn(3, 90, 90, generator=torch.manual_seed(0))
+    assert softening_for(noisy, 0.9) > 0.1
+    assert softening_for(blurred(blurred(noisy)), 0.9) < 0
 
 
 def test_two_real_kernels_look_more_alike_to_the_network(kernels):

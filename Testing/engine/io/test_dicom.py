@@ -11,7 +11,7 @@ from pydicom.fileset import FileSet
 
 import COVIDSegLogic as engine
 from COVIDSegLogic import COVIDSegError
-from COVIDSegLogic.io.dicom import reading
+from COVIDSegLogic.io.dicom import files
 from COVIDSegLogic.io.scan import read_scan
 
 from ...dicom_variants import changed, enhanced, save
@@ -109,6 +109,30 @@ def test_overlapping_acquisitions_are_never_blended(slices, clean, tmp_path):
         read_scan(save(slices + changed(slices[:4], PixelData=slices[9].PixelData), tmp_path / "not numbered"))
 
 
+def test_two_studies_of_one_day_get_a_list(slices, tmp_path):
+    other = changed(slices, StudyInstanceUID="1.2.3", SeriesInstanceUID="1.2.3.4")
+    with pytest.raises(COVIDSegError, match="several patients or studies"):
+        read_scan(save(slices + other, tmp_path))
+
+
+@pytest.mark.parametrize("name", ["lungdx_a0002_soft", "ctmd_cap002_part"])
+def test_nothing_of_a_zip_that_names_its_patient_is_ever_on_disk(real, tmp_path, monkeypatch, name):
+    slices = [pydicom.dcmread(path) for path in sorted(real(name).iterdir())]
+    archive = shutil.make_archive(tmp_path / "disc", "zip", save(changed(slices, PatientID="MRN0042"), tmp_path / "a"))
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    decode, seen = SimpleITK.ReadImage, []
+
+    def spying(path, **options):
+        seen.extend(file.read_bytes() for file in temporary.rglob("*") if file.is_file())
+        return decode(path, **options)
+
+    monkeypatch.setattr(SimpleITK, "ReadImage", spying)
+    assert len(read_scan(archive).volume.array) == len(slices)
+    assert len(seen) == (len(slices) if slices[0].file_meta.TransferSyntaxUID.is_compressed else 0)
+    assert not any(b"MRN0042" in contents for contents in seen)
+
+
 def test_two_patients_get_a_list(slices, tmp_path):
     with pytest.raises(COVIDSegError, match="several patients or studies. Choose with --series") as caught:
         read_scan(save(slices + changed(slices, PatientID="Other"), tmp_path))
@@ -160,7 +184,7 @@ def test_a_zip_writes_nothing_outside_its_folder_and_has_limits(source, clean, t
     assert_same(tmp_path / "a.zip", clean)
     assert [path.name for path in tmp_path.iterdir()] == ["a.zip"]
     for limit, message in (("MAX_UNPACKED_BYTES", "unpacks to more"), ("MAX_FILES", "more than 10 files")):
-        monkeypatch.setattr(reading, limit, 10)
+        monkeypatch.setattr(files, limit, 10)
         with pytest.raises(COVIDSegError, match=message):
             read_scan(tmp_path / "a.zip")
 

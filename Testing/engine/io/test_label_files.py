@@ -8,7 +8,7 @@ from COVIDSegLogic.findings.measurements import measure_labels
 from COVIDSegLogic.io.label_files import read_labels
 from COVIDSegLogic.io.nrrd import write_nrrd
 from COVIDSegLogic.io.scan import read_scan
-from COVIDSegLogic.masks.kinds import CONSOLIDATION, GROUND_GLASS, LEFT_LUNG, RIGHT_LUNG, kind_of
+from COVIDSegLogic.masks.kinds import Kind, kind_of
 from COVIDSegLogic.masks.labels import Labels
 
 
@@ -28,13 +28,13 @@ def write_segments(path, grid, segments):
 
 def test_figures_are_voxels_times_voxel_volume():
     labels = Labels.empty(Grid.axial((10, 40, 40), (5, 2, 1)))
-    labels.kinds = {GROUND_GLASS, CONSOLIDATION, LEFT_LUNG, RIGHT_LUNG}
+    labels.kinds = {Kind.GROUND_GLASS, Kind.CONSOLIDATION, Kind.LEFT_LUNG, Kind.RIGHT_LUNG}
     labels.lungs[2:8, 5:15, 25:35], labels.lungs[2:8, 5:15, 2:12] = 1, 2
     labels.lesion[2, 5:10, 25:27], labels.lesion[3, 5:10, 2:6] = 1, 2
     labels.lesion[4, 15:17, 2:7] = 1  # Beside the right lung.
     labels.lesion[9, 38:, 18:20] = 2  # Far from both.
-    figures = measure_labels(labels)
-    assert figures["left"] == pytest.approx(
+    measurements = measure_labels(labels)
+    assert measurements["left"] == pytest.approx(
         {
             "lesion_cm3": 0.1,
             "ground_glass_cm3": 0.1,
@@ -43,7 +43,7 @@ def test_figures_are_voxels_times_voxel_volume():
             "involvement_percent": 100 / 60,
         }
     )
-    assert figures["right"] == pytest.approx(
+    assert measurements["right"] == pytest.approx(
         {
             "lesion_cm3": 0.3,
             "ground_glass_cm3": 0.1,
@@ -52,7 +52,7 @@ def test_figures_are_voxels_times_voxel_volume():
             "involvement_percent": 30 / 6.1,
         }
     )
-    assert [figures[key] for key in ("lesion_cm3", "lung_cm3", "far_from_lungs_cm3")] == pytest.approx(
+    assert [measurements[key] for key in ("lesion_cm3", "lung_cm3", "far_from_lungs_cm3")] == pytest.approx(
         [0.44, 12.1, 0.04]
     )
 
@@ -78,9 +78,9 @@ def test_an_unknown_name_is_a_question_and_the_answer_is_used(phantom, tmp_path)
     path = write_segments(tmp_path / "a.seg.nrrd", scan.grid, [("Läsion", truth.lesion > 0, "")])
     with pytest.raises(COVIDSegError, match="What is the segment 'Läsion'"):
         engine.measure(scan, path)
-    figures = engine.measure(scan, path, answers={"Läsion": "lesion"})
-    assert figures["lesion_cm3"] == pytest.approx(measure_labels(truth)["lesion_cm3"])
-    assert figures["ground_glass_cm3"] is figures["lung_cm3"] is figures["left"]["lesion_cm3"] is None
+    measurements = engine.measure(scan, path, answers={"Läsion": "lesion"})
+    assert measurements["lesion_cm3"] == pytest.approx(measure_labels(truth)["lesion_cm3"])
+    assert measurements["ground_glass_cm3"] is measurements["lung_cm3"] is measurements["left"]["lesion_cm3"] is None
 
 
 @pytest.mark.parametrize("name", ["No lesion", "Healthy lung", "Segment_1", "lesion or effusion"])
@@ -97,7 +97,7 @@ def test_files_that_slicer_wrote_land_on_their_ct(packed_data, file):
         packed_data / "slicer" / file, grid, dict.fromkeys(names, "ignore") | {"overlapping sphere": "lesion"}
     )
     theirs = SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(packed_data / "slicer" / "Segmentation.seg.nrrd"))
-    assert np.count_nonzero(labels.lungs == RIGHT_LUNG.value) == np.count_nonzero(theirs == 5) > 0
+    assert np.count_nonzero(labels.lungs == Kind.RIGHT_LUNG.label) == np.count_nonzero(theirs == 5) > 0
     assert labels.lesion.any() == ("Overlapping" in file)
 
 
@@ -134,7 +134,7 @@ def test_a_real_case_folder_is_measured_without_its_effusion(real):
     folder = real("medseg_032")
     pattern = SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(folder / "pattern.nii.gz"))
     assert (pattern == 3).any()
-    figures = engine.measure(folder, folder)
-    assert [figures["ground_glass_cm3"], figures["consolidation_cm3"]] == pytest.approx(
+    measurements = engine.measure(folder, folder)
+    assert [measurements["ground_glass_cm3"], measurements["consolidation_cm3"]] == pytest.approx(
         np.bincount(pattern.ravel())[1:3] / 1000
     )

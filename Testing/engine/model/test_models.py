@@ -98,8 +98,11 @@ def test_a_gpu_that_fails_or_is_absent_gives_the_cpus_result_and_says_so(phantom
     expected = engine.segment(phantom[0], device="cpu").labels.digest()
     assert "No CUDA device" in engine.segment(phantom[0], device="cuda").notices[0]
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    result = engine.segment(phantom[0])
+    stages = []
+    result = engine.segment(phantom[0], progress=lambda share, stage: stages.append(stage))
     assert (result.device, result.labels.digest()) == ("cpu", expected)
+    assert all("GPU failed" in stage for stage in stages if "Outlining" in stage)
+    assert any("Outlining" in stage for stage in stages)
     assert "GPU failed" in result.notices[0]
 
 
@@ -152,7 +155,7 @@ def test_weights_that_give_nan_are_named_and_not_taken_for_a_scan_without_lungs(
 
 def test_a_one_class_model_borrows_the_default_lungs(phantom, one_class_model):
     default, other = engine.segment(phantom[0]), engine.segment(phantom[0], model=one_class_model)
-    assert sorted(kind.name for kind in other.labels.kinds) == ["Left lung", "Lesion", "Right lung"]
+    assert sorted(kind.title for kind in other.labels.kinds) == ["Left lung", "Lesion", "Right lung"]
     assert np.array_equal(other.labels.lungs, default.labels.lungs)
     assert other.measurements["lesion_cm3"] == pytest.approx(default.measurements["lesion_cm3"], rel=0.01)
     assert other.measurements["consolidation_cm3"] is None

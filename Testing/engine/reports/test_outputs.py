@@ -35,7 +35,7 @@ def assert_dcmqi_reads(folder, labels):
     described = [
         entry for group in json.loads((back / "meta.json").read_text())["segmentAttributes"] for entry in group
     ]
-    kinds = {kind.name: kind for kind in labels.kinds if (labels.layer(kind.layer) == kind.value).any()}
+    kinds = {kind.title: kind for kind in labels.kinds if (labels.layer(kind.layer) == kind.label).any()}
     assert {entry["SegmentLabel"] for entry in described} >= kinds.keys()
     for number, entry in enumerate(described, 1):
         if kind := kinds.get(entry["SegmentLabel"]):
@@ -43,7 +43,7 @@ def assert_dcmqi_reads(folder, labels):
             to_lps = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
             points = np.argwhere(SimpleITK.GetArrayFromImage(image))[:, ::-1] @ to_lps.T + image.GetOrigin()
             voxels = np.rint(labels.grid.to_index(points)).astype(int)
-            assert np.array_equal(np.unique(voxels, axis=0), np.argwhere(labels.layer(kind.layer) == kind.value))
+            assert np.array_equal(np.unique(voxels, axis=0), np.argwhere(labels.layer(kind.layer) == kind.label))
     return {entry["SegmentAlgorithmType"] for entry in described}
 
 
@@ -56,7 +56,7 @@ def test_every_output_is_right_and_only_pdf_and_dicom_name_the_patient(covidseg,
     series, out = save(changed(slices, **PATIENT), tmp_path / "series"), tmp_path / "out"
     done = covidseg("segment", series, "-o", out, "--dicom", "--report", "--nifti", "--csv")
     result = engine.segment(series)
-    figures = result.measurements
+    measurements = result.measurements
     for path in out.iterdir():
         if path.suffix not in (".dcm", ".pdf"):
             assert not any(
@@ -69,7 +69,7 @@ def test_every_output_is_right_and_only_pdf_and_dicom_name_the_patient(covidseg,
         "Müller <b>$Jörg$",
         "=MRN0042",
         "1951-02-03",
-        f"{figures['lesion_cm3']:.1f} cm³",
+        f"{measurements['lesion_cm3']:.1f} cm³",
         "default",
         "Draft",
         "Not a medical device",
@@ -90,10 +90,10 @@ def test_every_output_is_right_and_only_pdf_and_dicom_name_the_patient(covidseg,
         for group in report.content.get_volumetric_roi_measurement_groups()
     }
     expected = (
-        figures["ground_glass_cm3"],
-        figures["consolidation_cm3"],
-        figures["left"]["lung_cm3"],
-        figures["right"]["lung_cm3"],
+        measurements["ground_glass_cm3"],
+        measurements["consolidation_cm3"],
+        measurements["left"]["lung_cm3"],
+        measurements["right"]["lung_cm3"],
     )
     assert volumes == pytest.approx(
         dict(zip(("Ground-glass", "Consolidation", "Left lung", "Right lung"), expected, strict=True))
@@ -106,10 +106,12 @@ def test_every_output_is_right_and_only_pdf_and_dicom_name_the_patient(covidseg,
         SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(out / "lungs-labels.nii.gz")), result.labels.lungs
     )
     assert engine.measure(series, out / "lesion-labels.nii.gz")["consolidation_cm3"] == pytest.approx(
-        figures["consolidation_cm3"]
+        measurements["consolidation_cm3"]
     )
     with (out / "lesions.csv").open(encoding="utf-8-sig") as stream:
-        assert sum(float(row["volume_cm3"]) for row in csv.DictReader(stream)) == pytest.approx(figures["lesion_cm3"])
+        assert sum(float(row["volume_cm3"]) for row in csv.DictReader(stream)) == pytest.approx(
+            measurements["lesion_cm3"]
+        )
 
 
 def test_edited_labels_are_marked_semi_automatic(source, tmp_path):

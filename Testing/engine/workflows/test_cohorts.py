@@ -12,7 +12,7 @@ import pytest
 import COVIDSegLogic as engine
 from COVIDSegLogic.io.label_files import read_labels
 from COVIDSegLogic.io.seg_nrrd import write_seg_nrrd
-from COVIDSegLogic.workflows.worklist import Worklist
+from COVIDSegLogic.workflows.worklist import open_worklist
 
 from ...dicom_variants import changed, save
 from ...real_data import ROOT
@@ -60,10 +60,11 @@ def test_a_mixed_folder_has_every_scan_accounted_for(covidseg, slices, source, p
             "patient/2020": "segmented",
             "patient/2021": "failed",
         }
+        assert "is not DICOM" in rows["case/ct.nii.gz"]["message"]
         assert "Slices are missing" in rows["patient/2021"]["message"]
         assert float(rows["disc.zip"]["lesion_cm3"]) == pytest.approx(engine.segment(source).measurements["lesion_cm3"])
     assert (out / rows["patient/2020"]["result"] / "segmentation.dcm").exists()
-    assert [entry.state() for entry in Worklist.open(out).entries].count("draft") == 4
+    assert [entry.state() for entry in open_worklist(out)].count("draft") == 4
 
 
 def test_after_a_kill_it_resumes_and_keeps_edits_but_follows_changes(
@@ -73,7 +74,7 @@ def test_after_a_kill_it_resumes_and_keeps_edits_but_follows_changes(
     with subprocess.Popen([sys.executable, "-m", "COVIDSegLogic", "batch", phantoms, "-o", out], cwd=ROOT) as child:
         done = wait_for_results(out, 3)
         child.kill()
-    first = Worklist.open(out).entries[0].folder / "segmentation.seg.nrrd"
+    first = open_worklist(out)[0].listed_result().path / "segmentation.seg.nrrd"
     labels = read_labels(first)
     labels.lesion[:] = 0
     write_seg_nrrd(first, labels)
@@ -88,8 +89,8 @@ def test_after_a_kill_it_resumes_and_keeps_edits_but_follows_changes(
     for name in ("00.nrrd", "01.nrrd"):
         (phantoms / name).write_text("replaced")
     rows = engine.batch(phantoms, out, model=one_class_model)
-    assert "has changed since" in rows[0]["message"]
-    assert "damaged" in rows[1]["message"]
+    assert all("damaged" in row["message"] and row["lesion_cm3"] is None for row in rows[:2])
+    assert not read_labels(first).lesion.any()
 
 
 def test_a_cluster_finishes_the_cohort_though_a_worker_is_killed(phantoms, tmp_path, monkeypatch):
@@ -108,3 +109,10 @@ def test_a_cluster_finishes_the_cohort_though_a_worker_is_killed(phantoms, tmp_p
         assert cluster.workers[0].pid != victim
     assert [row["status"] for row in rows] == ["segmented"] * 12
     assert max(row["lesion_cm3"] for row in rows) == pytest.approx(min(row["lesion_cm3"] for row in rows))
+
+
+def test_notices_are_still_there_when_the_batch_runs_again(slices, tmp_path):
+    save(slices[10:14] + changed(slices[10:12], SeriesNumber=77, SeriesInstanceUID="1.2.3"), tmp_path / "scans" / "a")
+    first, again = (engine.batch(tmp_path / "scans", tmp_path / "out") for _ in range(2))
+    assert "Used series" in first[0]["message"]
+    assert again == first

@@ -1,0 +1,55 @@
+"""Measure any labels, and compare two results."""
+
+import dataclasses
+from collections.abc import Collection
+from pathlib import Path
+
+from ..findings.details import DetailedMeasurements
+from ..findings.follow_up import Examination
+from ..findings.measurements import Measurements, measure_labels
+from ..io.label_files import Answers, read_labels
+from ..io.layout import MEASUREMENTS_FILE, SEGMENTATION_FILE, Output
+from ..io.lobe_files import read_lobes
+from ..io.result_folder.folder import ResultFolder
+from ..io.scan import Scan
+from ..masks.kinds import Layer
+from ..reports.outputs import Reportable, check_outputs_suit
+from ..support.errors import COVIDSegError
+from .reporting import with_outputs
+
+
+def measure_file(
+    scan: Scan,
+    path: Path,
+    result: ResultFolder | None,
+    asked: Collection[Output],
+    *,
+    answers: Answers,
+    details: bool,
+    lobes: Path | None,
+) -> Measurements:
+    check_outputs_suit(scan, asked)
+    labels = read_labels(path, scan.volume.grid, answers)
+    if not labels.kinds_in(Layer.LESION):
+        raise COVIDSegError(f"{path} has no lesion segment, so there is nothing to measure. Give the lesions' labels.")
+    measurements, notices = measure_labels(labels), list(scan.notices)
+    case = Reportable(scan, labels, measurements, lobes=read_lobes(lobes, labels.grid, labels.lungs) if lobes else None)
+    if result:
+        result.check_takes_figures_of(scan, labels, asked, answers)
+        signed = result if result.has_segmentation else ResultFolder(path if path.is_dir() else path.parent)
+        case = dataclasses.replace(case, review=signed.review().as_of(labels, measurements.lesion_cm3))
+        with with_outputs(result.storing_figures(scan, labels, measurements, case.review, asked), case) as update:
+            pass
+        notices += update.notices
+    arguments = dataclasses.replace(measurements, notices=notices).as_arguments()
+    if not (details or lobes):
+        return Measurements(**arguments)
+    return DetailedMeasurements(**arguments, **case.details.as_arguments())
+
+
+def read_examination(path: Path, answers: Answers = None) -> Examination:
+    """`path` is a result's folder, a file in it, or any label file."""
+    result = ResultFolder(path if path.is_dir() else path.parent)
+    if path.is_dir() or path.name in (MEASUREMENTS_FILE, SEGMENTATION_FILE):
+        return Examination(result.measurements(answers), result.acquisition())
+    return Examination(measure_labels(read_labels(path, answers=answers)), result.acquisition())
