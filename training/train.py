@@ -163,7 +163,7 @@ def _scores(
             predicted = Labels.empty(scan.grid)
             # A model too weak to find the lungs scores as having found nothing.
             with suppress(NoLungsError):
-                predicted = segmenter.segment(scan, device).labels
+                predicted = segmenter.segment_for_scoring(scan, device).labels
             scores = score_labels(predicted, truth, with_lungs=segmenter.finds_lungs)
             scored.append((member.prepared.patient, scores))
     single = [len(member.prepared.hu) == 1 for member in members]

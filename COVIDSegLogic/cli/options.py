@@ -31,7 +31,7 @@ Segments = Annotated[
     list[str] | None,
     typer.Option("--segment", metavar="NAME=KIND", help="What an unknown segment or label value is, e.g. 2=lesion."),
 ]
-Lobes = Annotated[Path | None, typer.Option(help="Another tool's lobes, for figures by lobe and the severity score.")]
+Lobes = Annotated[Path | None, typer.Option(help="Another tool's lobes, in place of COVIDSeg's own.")]
 
 
 def answers_from(pairs: list[str] | None) -> dict[str, str]:

@@ -61,28 +61,18 @@ def print_table(rows: Sequence[Sequence[str]], align: Any = str.rjust) -> None:
 
 
 def print_measurements(measurements: Measurements) -> None:
-    from ..findings.details import DetailedMeasurements
-    from ..findings.measurements import COLUMN_NAMES, cautions, table_rows
+    from ..findings.details import LESION_COLUMNS, REGION_COLUMNS, DetailedMeasurements, lesion_rows, region_rows
+    from ..findings.measurements import COLUMN_NAMES, cautions, severity_in_words, table_rows
 
     print_table([["", *COLUMN_NAMES], *table_rows(measurements)])
-    for line in cautions(measurements):
+    for line in filter(None, (severity_in_words(measurements), *cautions(measurements))):
         typer.echo(line)
-    if isinstance(measurements, DetailedMeasurements):
-        from ..findings.details import (
-            LESION_COLUMNS,
-            REGION_COLUMNS,
-            lesion_rows,
-            region_rows,
-            severity_in_words,
-        )
-
-        for rows in (
-            [REGION_COLUMNS, *region_rows(measurements)],
-            [LESION_COLUMNS, *lesion_rows(measurements)[:_LESIONS_SHOWN]],
-        ):
+    if isinstance(details := measurements, DetailedMeasurements):
+        regions, lesions = region_rows(details, measurements), lesion_rows(details)
+        for rows in ([REGION_COLUMNS, *regions], [LESION_COLUMNS, *lesions[:_LESIONS_SHOWN]]):
             typer.echo()
             print_table(rows)
-        typer.echo(f"Lesions in all: {len(measurements.lesions)}. {severity_in_words(measurements)}".strip())
+        typer.echo(f"Lesions in all: {len(lesions)}.")
 
 
 def print_change(change: FollowUp) -> None:

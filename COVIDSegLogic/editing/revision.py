@@ -9,15 +9,17 @@ from functools import cached_property
 
 import numpy as np
 
+from ..imaging.boxes import Array
 from ..masks.adjoining import adjoining_lungs
 from ..masks.draft import DEFAULT_THRESHOLD, Draft
 from ..masks.kinds import Kind, Layer
 from ..masks.labels import Labels
+from ..masks.lobes import lungs_of
 from ..support.records import check_version
 from .pins import Pins
 
 EDITS_TAG = "COVIDSeg.Edits"
-EDITS_VERSION = 1
+EDITS_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,7 @@ class Revision:
     threshold: float = DEFAULT_THRESHOLD
     lesion: Pins = field(default_factory=Pins)
     lungs: Pins = field(default_factory=Pins)
+    lobes: Pins = field(default_factory=Pins)
 
     @cached_property
     def labels(self) -> Labels:
@@ -38,16 +41,31 @@ class Revision:
         outside = painted[lungs[painted] == 0]
         lungs[outside] = adjoining_lungs(outside, labels.lungs, labels.grid.spacing)
         lungs[self.lungs.indices] = self.lungs.values
+        self._divide_into_lobes(labels, np.concatenate([outside, self.lungs.indices]))
         for layer in Layer:
             used = np.bincount(getattr(self, layer).values, minlength=256)
             labels.kinds |= {kind for kind in Kind if kind.layer == layer and used[kind.label]}
         return labels
 
-    def pinning(self, lesion: Pins | None = None, lungs: Pins | None = None) -> Revision:
-        if not (lesion or lungs):
+    def _divide_into_lobes(self, labels: Labels, changed_lung: Array) -> None:
+        """The lobes follow the lungs. A pinned lobe holds for as long as its voxel is in that lobe's lung."""
+        if labels.lobes is None and not len(self.lobes):
+            return
+        labels.lobes = np.zeros_like(labels.lungs) if labels.lobes is None else labels.lobes
+        lungs, lobes = labels.lungs.ravel(), labels.lobes.ravel()
+        if self.draft.has_lobes:
+            lobes[changed_lung] = self.draft.lobes_at(changed_lung, lungs[changed_lung])
+        held = self.lobes.only(lungs_of(self.lobes.values) == lungs[self.lobes.indices])
+        lobes[held.indices] = held.values
+
+    def pinning(self, lesion: Pins | None = None, lungs: Pins | None = None, lobes: Pins | None = None) -> Revision:
+        if not (lesion or lungs or lobes):
             return self
         return dataclasses.replace(
-            self, lesion=self.lesion.then(lesion or Pins()), lungs=self.lungs.then(lungs or Pins())
+            self,
+            lesion=self.lesion.then(lesion or Pins()),
+            lungs=self.lungs.then(lungs or Pins()),
+            lobes=self.lobes.then(lobes or Pins()),
         )
 
     def absorbing(self, edited: Labels) -> Revision:
@@ -56,7 +74,15 @@ class Revision:
         lungs = Pins.where_different(edited.lungs, self.labels.lungs)
         # An editor set to overwrite cuts each painted lesion out of the lung. Nobody means that.
         cut_by_paint = (lungs.values == 0) & np.isin(lungs.indices, lesion.indices[lesion.values > 0])
-        return self.pinning(lesion, lungs.only(~cut_by_paint))
+        lungs = lungs.only(~cut_by_paint)
+        lobes = Pins() if edited.lobes is None else Pins.where_different(edited.lobes, self.labels.layer(Layer.LOBES))
+        # Painting a lobe paints its lung too. Erasing one says nothing, since all lung is in some lobe.
+        painted = lobes.only(lobes.values > 0)
+        implied = Pins(painted.indices, lungs_of(painted.values))
+        implied = implied.only(implied.values != edited.lungs.ravel()[implied.indices])
+        absorbed = self.pinning(lesion, implied.then(lungs), painted)
+        # A new revision tells the caller that what is shown must be drawn again.
+        return dataclasses.replace(self) if absorbed is self and len(lobes) else absorbed
 
     @classmethod
     def keeping(cls, draft: Draft, labels: Labels) -> Revision:
@@ -67,7 +93,7 @@ class Revision:
         if labels.source:
             return fresh.absorbing(labels)
         # Drawn from nothing: the empty space is not a decision.
-        drawn = (Pins.holding(array, np.flatnonzero(array > 0)) for array in (labels.lesion, labels.lungs))
+        drawn = (Pins.holding(array, np.flatnonzero(array > 0)) for array in map(labels.layer, Layer))
         return fresh.pinning(*drawn)
 
     def to_tag(self) -> str:
@@ -79,6 +105,7 @@ class Revision:
                 "right_handed": self.draft.grid.is_right_handed,
                 "lesion": self.lesion.text,
                 "lungs": self.lungs.text,
+                "lobes": self.lobes.text,
             }
         )
 
@@ -88,7 +115,7 @@ class Revision:
             return cls(draft)
         record = check_version(json.loads(tag), EDITS_VERSION, "This segmentation's record of edits")
         shape = tuple(record["shape"])
-        pins = [Pins.from_text(record[layer]) for layer in Layer]
+        pins = [Pins.from_text(record[layer]) for layer in Layer if layer in record]
         if shape != draft.grid.shape:
             # The scan was resampled. The edits are still in the mask, where `absorbing` finds them.
             pins = []

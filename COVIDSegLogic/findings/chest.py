@@ -1,42 +1,30 @@
 """Labels made ready for counting by place."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from ..imaging.boxes import Array, bounding_box, full_box
-from ..imaging.orientation import Orientation
+from ..imaging.boxes import Array, box_round
 from ..imaging.volume import Volume
-from ..masks.adjoining import adjoining_lungs
+from ..masks.adjoining import with_adjoining_lesions
 from ..masks.labels import UNLABELLED, Labels
-from ..support.records import Record
-
-
-@dataclass(frozen=True, eq=False)
-class Involvement(Record):
-    """Of one region or lobe."""
-
-    lesion_cm3: float
-    lung_cm3: float
-    involvement_percent: float | None
+from ..masks.posture import anatomical_orientation
+from .lobes import Involvement
 
 
 class Chest:
-    """Upright, cropped to the labels, and with each lesion beside a lung taken into it, as the totals have it."""
+    """Lying on its back and cropped to the labels. As in the totals, a lesion beside a lung counts as in it."""
 
     def __init__(self, scan: Volume, labels: Labels, voxel_mm3: Array | float | None = None) -> None:
-        lungs = labels.lungs.copy() if labels.lungs.max() < UNLABELLED else np.zeros_like(labels.lungs)
-        strays = np.flatnonzero((labels.lesion > 0) & (lungs == 0))
-        lungs.ravel()[strays] = adjoining_lungs(strays, lungs, labels.grid.spacing)
-        box = bounding_box(lungs | labels.lesion) or full_box((1, 1, 1))
-        by_slice = np.broadcast_to(labels.grid.voxel_mm3 if voxel_mm3 is None else voxel_mm3, len(lungs)) / 1000
-        orientation = Orientation.of(labels.grid)
+        lungs = labels.lungs if labels.lungs.max() < UNLABELLED else np.zeros_like(labels.lungs)
+        box = box_round(lungs, labels.lesion)
+        lungs = with_adjoining_lesions(labels.lesion[box], lungs[box], labels.grid.spacing)
+        by_slice = np.broadcast_to(labels.grid.voxel_mm3 if voxel_mm3 is None else voxel_mm3, len(labels.lungs)) / 1000
+        orientation = anatomical_orientation(labels)
         self.grid = orientation.turn_grid(labels.grid.cropped(box))
         self.lungs, self.lesion = (
-            np.ascontiguousarray(orientation.turn_array(one[box])) for one in (lungs, labels.lesion)
+            np.ascontiguousarray(orientation.turn_array(one)) for one in (lungs, labels.lesion[box])
         )
         self.hu = orientation.turn_array(scan.array[box])
-        self.cm3 = orientation.turn_array(np.broadcast_to(by_slice[:, None, None], lungs.shape)[box])
+        self.cm3 = orientation.turn_array(np.broadcast_to(by_slice[:, None, None], labels.grid.shape)[box])
 
     def involvement(self, parts: Array, names: tuple[str, ...]) -> dict[str, Involvement]:
         """For each of `names`, whose voxels hold its index in `parts`."""
@@ -45,8 +33,6 @@ class Chest:
             inside = lungs > 0
             totals += np.bincount(2 * part[inside] + (lesion[inside] > 0), cm3[inside], len(totals))
         return {
-            name: Involvement(
-                diseased, clear + diseased, 100 * diseased / (clear + diseased) if clear + diseased else None
-            )
+            name: Involvement.of(diseased, clear + diseased)
             for name, (clear, diseased) in zip(names, totals.reshape(-1, 2).tolist(), strict=True)
         }

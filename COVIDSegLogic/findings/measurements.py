@@ -4,16 +4,21 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..imaging.boxes import Array
-from ..masks.adjoining import adjoining_lungs
+from ..imaging.boxes import Array, box_round
+from ..imaging.volume import Volume
+from ..masks.adjoining import with_adjoining_lesions
 from ..masks.kinds import Kind
 from ..masks.labels import UNLABELLED, Labels
+from ..masks.lobes import fitted_lobes
 from ..support.errors import COVIDSegError
 from ..support.records import OMITTED_WHEN_EMPTY, Record
+from .coverage import is_cut_by_edge, is_cut_by_field_of_view
+from .lobes import Involvement, involvement_by_lobe, severity_score
 
 MEASUREMENTS_VERSION = 1
 _VALUES = 4
-_CUT_OFF_MM2 = 1000
+_MISSING_BELOW_SHARE = 0.05
+_SURELY_SHOWN_CM3 = 300
 
 MEASUREMENT_NAMES = {
     "lesion_cm3": "Lesion (cm³)",
@@ -52,19 +57,42 @@ class Measurements(Volumes):
     far_from_lungs_cm3: float | None
     partial: bool
     model: ModelUsed | None
+    lobes: dict[str, Involvement] | None = None
+    lobes_estimated: bool = False
+    severity_score: int | None = None
+    missing_lung: str | None = None
     format_version: int = MEASUREMENTS_VERSION
     not_counted: list[str] = field(default_factory=list, metadata=OMITTED_WHEN_EMPTY)
     notices: list[str] = field(default_factory=list, metadata=OMITTED_WHEN_EMPTY)
 
 
-def measure_labels(labels: Labels, voxel_mm3: Array | float | None = None) -> Measurements:
-    """`voxel_mm3` replaces the grid's own, and may be one value for each slice."""
+def measure_labels(
+    labels: Labels,
+    voxel_mm3: Array | float | None = None,
+    *,
+    scan: Volume | None = None,
+    is_known_partial: bool = False,
+) -> Measurements:
+    """`voxel_mm3` replaces the grid's own, and may be one value for each slice.
+
+    With `scan`, lungs that a round field of view cuts are found to be partial too.
+    """
     if labels.lesion.max() == UNLABELLED:
         raise COVIDSegError("Some slices of these labels are marked as not drawn (255), so they have no volume.")
     has_lungs = 0 < labels.lungs.max() < UNLABELLED
     lungs = labels.lungs if has_lungs else np.zeros_like(labels.lungs)
     mm3 = np.broadcast_to(labels.grid.voxel_mm3 if voxel_mm3 is None else voxel_mm3, len(lungs))
-    counts = _counts(labels.lesion, lungs, labels.grid.spacing)
+    partial = is_known_partial or is_cut_by_edge(lungs, labels.grid.spacing)
+    partial = partial or bool(scan and is_cut_by_field_of_view(lungs, scan))
+    box = box_round(lungs, labels.lesion)
+    lesion, lungs, mm3 = (
+        labels.lesion[box],
+        with_adjoining_lesions(labels.lesion[box], lungs[box], labels.grid.spacing),
+        mm3[box[0]],
+    )
+    lobes = None if labels.lobes is None else fitted_lobes(labels.lobes[box], lungs, labels.grid.spacing)
+    by_lobe = None if lobes is None or not has_lungs else involvement_by_lobe(lesion, lobes, mm3 / 1000)
+    counts = _counts(lesion, lungs)
     cm3 = (counts.sum(axis=0) * mm3[0] if np.ptp(mm3) == 0 else np.tensordot(mm3, counts, 1)) / 1000
     has_classes = bool(labels.kinds & {Kind.GROUND_GLASS, Kind.CONSOLIDATION}) or Kind.LESION not in labels.kinds
     has_sides = has_lungs and not cm3[:, Kind.LUNGS.label].any()
@@ -86,37 +114,32 @@ def measure_labels(labels: Labels, voxel_mm3: Array | float | None = None) -> Me
         left=volumes([Kind.LEFT_LUNG.label]) if has_sides else Volumes(),
         right=volumes([Kind.RIGHT_LUNG.label]) if has_sides else Volumes(),
         far_from_lungs_cm3=float(cm3[1:, 0].sum()) if has_lungs else None,
-        partial=_cut_off(lungs, labels.grid.spacing),
+        partial=partial,
+        lobes=by_lobe,
+        lobes_estimated=bool(by_lobe) and labels.lobes_are_estimated,
+        severity_score=severity_score(by_lobe) if by_lobe and not partial else None,
+        missing_lung=_missing_lung(cm3.sum(axis=0)) if has_sides else None,
         model=ModelUsed(source.model_name, source.model_hash) if source else None,
     )
 
 
-def _counts(lesion: Array, lungs: Array, spacing: Array) -> Array:
-    """Voxels by (slice, lesion value, lung value). Lesion beside a lung counts as in it."""
+def _counts(lesion: Array, lungs: Array) -> Array:
+    """Voxels by (slice, lesion label, lung label), leaving out those in neither."""
     counts = np.zeros((len(lesion), _VALUES, _VALUES), np.int64)
-    plane_size = lesion[0].size
-    outside = [np.zeros(0, np.int64)]
-    for index, (lesion_plane, lung_plane) in enumerate(zip(lesion, lungs, strict=True)):
-        for value in range(1, int(lung_plane.max()) + 1):
-            counts[index, 0, value] = np.count_nonzero(lung_plane == value)
-        found = np.flatnonzero(lesion_plane > 0)
-        sides = lung_plane.ravel()[found]
-        inside = np.bincount(lesion_plane.ravel()[found] * _VALUES + sides, minlength=_VALUES**2).reshape(_VALUES, -1)
-        counts[index, 1:, 1:] = inside[1:, 1:]
-        counts[index, 0, 1:] -= inside[1:, 1:].sum(axis=0)
-        outside.append(found[sides == 0] + index * plane_size)
-    strays = np.concatenate(outside)
-    sides = adjoining_lungs(strays, lungs, spacing) if counts.any() else np.zeros(len(strays), np.uint8)
-    bins = (strays // plane_size * _VALUES + lesion.ravel()[strays]) * _VALUES + sides
-    return counts + np.bincount(bins, minlength=counts.size).reshape(counts.shape)
+    for table, lesion_plane, lung_plane in zip(counts, lesion, lungs, strict=True):
+        found = lesion_plane > 0
+        pairs = lesion_plane[found] * _VALUES + lung_plane[found]
+        table[:] = np.bincount(pairs, minlength=_VALUES**2).reshape(_VALUES, -1)
+        for label in range(1, int(lung_plane.max()) + 1):
+            table[0, label] = np.count_nonzero(lung_plane == label) - table[1:, label].sum()
+    return counts
 
 
-def _cut_off(lungs: Array, spacing: Array) -> bool:
-    return any(
-        bool(np.count_nonzero(np.moveaxis(lungs, axis, 0)[end]) * spacing.prod() / spacing[axis] > _CUT_OFF_MM2)
-        for axis in range(3)
-        for end in (0, -1)
-    )
+def _missing_lung(cm3_by_label: Array) -> str | None:
+    left, right = cm3_by_label[[Kind.LEFT_LUNG.label, Kind.RIGHT_LUNG.label]]
+    if max(left, right) < _SURELY_SHOWN_CM3 or min(left, right) >= _MISSING_BELOW_SHARE * max(left, right):
+        return None
+    return "left" if left < right else "right"
 
 
 def table_rows(measurements: Measurements) -> list[list[str]]:
@@ -133,6 +156,8 @@ def cautions(measurements: Measurements) -> list[str]:
     found = []
     if measurements.partial:
         found.append("Partial: the scan's edge cuts the lungs off, so the figures cover only the part that is shown.")
+    if side := measurements.missing_lung:
+        found.append(f"No {side} lung was found: it may be removed, collapsed, wholly opaque or outside the scan.")
     if measurements.far_from_lungs_cm3:
         found.append(
             f"{measurements.far_from_lungs_cm3:.2g} cm³ of lesion lies far from both lungs: a slip of the brush?"
@@ -140,3 +165,10 @@ def cautions(measurements: Measurements) -> list[str]:
     if measurements.not_counted:
         found.append(f"Not counted, as neither lesion nor lung by name: {', '.join(measurements.not_counted)}.")
     return found
+
+
+def severity_in_words(measurements: Measurements) -> str:
+    if measurements.severity_score is not None:
+        estimated = ", with lobes estimated from the lungs' shape" if measurements.lobes_estimated else ""
+        return f"CT severity score: {measurements.severity_score} of 25{estimated}."
+    return "No severity score: it needs all five lobes, whole." if measurements.lobes else ""

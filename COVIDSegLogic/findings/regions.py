@@ -25,7 +25,10 @@ def divisions(chest: Chest, partial: bool) -> dict[tuple[str, ...], Array]:
     if not coarse.any():
         return {}
     slices, rows, columns = np.ogrid[tuple(map(slice, coarse.shape))]
-    back, up = (slices * x + rows * steps[0] * y + columns * steps[1] * z for x, y, z in grid.affine[1:3, :3])
+    # The LPS axis that the rows run along is posterior, unless the header has the patient lying otherwise.
+    along_rows = np.abs(grid.affine[:2, 1]).argmax()
+    axes = (np.sign(grid.affine[along_rows, 1]) * grid.affine[along_rows, :3], grid.affine[2, :3])
+    back, up = (slices * x + rows * steps[0] * y + columns * steps[1] * z for x, y, z in axes)
     found: dict[tuple[str, ...], Array] = {}
     if not partial:
         low, high = up[coarse].min() - grid.spacing[0] / 2, up[coarse].max() + grid.spacing[0] / 2

@@ -67,3 +67,17 @@ def bounding_box(array: Array) -> Box | None:
     plane = array[slices[0] : slices[-1] + 1].max(axis=0)
     filled = (slices, np.flatnonzero(plane.max(axis=1)), np.flatnonzero(plane.max(axis=0)))
     return tuple(slice(int(found[0]), int(found[-1]) + 1) for found in filled)
+
+
+def scaled_box(box: Box, shape: Sequence[int], new_shape: Sequence[int]) -> Box:
+    """The same place in another array that covers the same space."""
+    sides = zip(box, shape, new_shape, strict=True)
+    return tuple(slice(side.start * new // old, -(-side.stop * new // old)) for side, old, new in sides)
+
+
+def box_round(*arrays: Array) -> Box:
+    """Round what is above zero in any of them, or one voxel if nothing is."""
+    boxes = list(filter(None, map(bounding_box, arrays))) or [full_box((1, 1, 1))]
+    return tuple(
+        slice(min(side.start for side in sides), max(side.stop for side in sides)) for sides in zip(*boxes, strict=True)
+    )

@@ -44,6 +44,20 @@ class Orientation:
         return Volume(self.turn_array(volume.array), self.turn_grid(volume.grid))
 
 
+NO_TURN = Orientation((0, 1, 2), ())
+
+
 def upright(volume: Volume) -> Volume:
     """A view of `volume` in the standard orientation."""
     return Orientation.of(volume.grid).turn(volume)
+
+
+def lying_straight(leftward: Array) -> Orientation:
+    """The quarter turns about its long axis that put an upright array's patient on their back.
+
+    `leftward` is the way from their right to their left in that array, in millimetres.
+    """
+    _, down, across = leftward
+    if abs(across) >= abs(down):
+        return Orientation((0, 1, 2), () if across >= 0 else (1, 2))
+    return Orientation((0, 2, 1), (1,) if down > 0 else (2,))

@@ -101,3 +101,8 @@ class Volume:
 
     def cropped(self, box: Box) -> Volume:
         return Volume(self.array[box], self.grid.cropped(box))
+
+
+def coarse_sample(volume: Volume, step_mm: float) -> Array:
+    """A view of voxels about this far apart."""
+    return volume.array[tuple(slice(None, None, max(1, round(step_mm / step))) for step in volume.grid.spacing)]

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from ..model.card import Card, read_card
+from ..model.card import WEIGHTS_FILE, Card, read_card
 from ..model.catalogue import find_model, read_weights
 from ..model.networks.architectures import build_network
 from ..model.networks.base import Network
@@ -30,7 +30,7 @@ class Model:
         card = read_card(folder)
         network = build_network(card.architecture, card.preprocessing.channels, len(card.classes), card.options)
         try:
-            network.load_state_dict(safetensors.torch.load(read_weights(folder, card)))
+            network.load_state_dict(safetensors.torch.load(read_weights(folder / WEIGHTS_FILE, card.weights_sha256)))
         except (RuntimeError, safetensors.SafetensorError) as error:
             raise COVIDSegError(
                 f"The weights in {folder} are not those of its card's {card.architecture}. Copy the model again."

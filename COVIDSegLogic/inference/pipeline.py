@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from ..imaging.hounsfield import check_ct
+from ..imaging.hounsfield import check_ct, fingerprint
 from ..imaging.volume import Volume
 from ..masks.draft import Draft
 from ..masks.labels import Labels
@@ -19,6 +19,7 @@ from ..support.progress import Progress, silent
 from .devices import CPU, choose_device, fast_precision
 from .model import Model
 from .run import Run
+from .volume_networks import VolumeNetworks
 
 _BATCH_PIXELS = {"cpu": 2**18, "cuda": 2**22, "mps": 2**20}
 
@@ -39,6 +40,7 @@ class Segmenter:
         self.model = model if isinstance(model, Model) else Model.load(model)
         self._needs_float32: set[torch.device] = set()
         self._lung_model = None
+        self.volume_networks = VolumeNetworks() if lung_mask else None
         if lung_mask:
             self._lung_model = self.model if "lung" in self.model.card.classes else Model.load(DEFAULT_MODEL)
 
@@ -50,11 +52,23 @@ class Segmenter:
         folder = find_model(model)
         return folder.name == self.model.name and read_card(folder) == self.model.card
 
+    def segment_for_scoring(self, scan: Volume, device: str = "auto") -> Outcome:
+        """The anatomy pass is left out for a scan that it has learnt from."""
+        is_known = self.volume_networks and fingerprint(scan) in self.volume_networks.card.fingerprints
+        return self.segment(scan, device, anatomy=not is_known)
+
     def segment(
-        self, scan: Volume, device: str = "auto", progress: Progress = silent, *, plain: bool = False
+        self,
+        scan: Volume,
+        device: str = "auto",
+        progress: Progress = silent,
+        *,
+        plain: bool = False,
+        anatomy: bool = True,
     ) -> Outcome:
         """`plain` computes in float32, to check the faster precisions against."""
         check_ct(scan)
+        networks = self.volume_networks if anatomy else None
         where, notices = choose_device(device)
         batch_pixels = _BATCH_PIXELS[where.type]
 
@@ -69,10 +83,10 @@ class Segmenter:
                 log.info("Segmenting %s voxels on %s in %s", scan.grid.shape, where, precision)
                 run = Run(scan, where, precision, batch_pixels)
                 if self._lung_model:
-                    draft, labels = run.draft(self.model, self._lung_model, announcing).with_labels_digest()
+                    draft, labels = run.draft(self.model, self._lung_model, networks, announcing).with_labels_digest()
                 else:
                     draft, labels = run.unmasked_draft(self.model, announcing).with_labels_digest()
-                return Outcome(draft, labels, where.type, notices)
+                return Outcome(draft, labels, where.type, notices + run.notices)
             except NotANumberError:
                 if precision != torch.float32:
                     # GTX 16 cards offer half precision, but their convolutions give NaN in it.

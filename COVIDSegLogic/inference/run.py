@@ -1,170 +1,91 @@
-"""One pass of the pipeline on one device: scan → lungs → lesions inside them → the scan's own grid."""
+"""One pass of the pipeline on one device: scan → anatomy → lesions and the lungs' edges → lobes → a draft."""
 
-from __future__ import annotations
-
-import functools
-from collections.abc import Iterator
-from dataclasses import dataclass
-
-import numpy as np
 import torch
 from torch import Tensor
 
-from ..imaging.body import BODY_ABOVE_HU
-from ..imaging.boxes import Array, Box, bounding_box, box_shape, full_box, padded_box
-from ..imaging.interpolation import axis_weights
-from ..imaging.orientation import upright
+from ..imaging.boxes import Array, bounding_box, full_box, padded_box, scaled_box
+from ..imaging.orientation import NO_TURN, upright
 from ..imaging.volume import Volume
-from ..masks.draft import PATTERN_SHIFT, PROBABILITY_SHIFT, Draft
-from ..masks.kinds import Kind
+from ..masks.draft import Draft
 from ..masks.labels import Source
-from ..support.errors import NotANumberError
+from ..support.logs import timed
 from ..support.progress import Progress, portion
-from .devices import sent
-from .lungs import left_side, without_strays
+from .anatomy import Anatomy, find_anatomy, is_long_enough
+from .corrections import with_solid_lung, without_domes
+from .field_of_view import with_chest_wall
+from .lobes import lobe_codes
+from .lungs import lungs_within
 from .model import Model
-from .postprocessing import postprocessed
-from .preprocessing import WorkingGrid, context_reach, with_context, without_context
-from .resampling import resampled_slabs
+from .packing import packed_draft
+from .slab_lungs import sided_lungs
+from .slice_pass import Prediction, Region, SlicePass
+from .volume_networks import VolumeNetworks
 
-_SCOUT_STEP_MM = 18
-_MARGIN_MM = (_SCOUT_STEP_MM + 6, 14, 14)
-
-
-@dataclass(frozen=True)
-class _Field:
-    """One value for each voxel in `box` of a working grid."""
-
-    values: Tensor
-    working: WorkingGrid
-    box: Box
-
-    def weights_to(self, scan_box: Box) -> list[Array]:
-        sizes = zip(self.working.shape, self.working.scan.shape, scan_box, self.box, strict=True)
-        return [axis_weights(size, new_size)[wanted, held] for size, new_size, wanted, held in sizes]
+_MARGIN_MM = 10
+_TURNED = (
+    "The patient lies on their side or front, though the scan's header does not say so. "
+    "Left and right follow the anatomy."
+)
 
 
 class Run:
     def __init__(self, scan: Volume, device: torch.device, precision: torch.dtype, batch_pixels: int) -> None:
+        self.notices: list[str] = []
         self._grid = scan.grid
         self._scan = upright(scan)
-        self._device = device
-        self._precision = precision
-        self._batch_pixels = batch_pixels
-        self._working = functools.cache(functools.partial(WorkingGrid, self._scan, device=device))
+        self._box = full_box(self._scan.grid.shape)
+        self._slices = SlicePass(device, precision, batch_pixels)
 
     @torch.inference_mode()
-    def draft(self, model: Model, lung_model: Model, progress: Progress) -> Draft:
+    def draft(self, model: Model, lung_model: Model, networks: VolumeNetworks | None, progress: Progress) -> Draft:
+        """Without `networks`, or on a short scan, the slice network alone finds the lungs, and there are no lobes."""
         progress(0, "Finding the lungs")
-        box, middle_mm = self._scout(lung_model)
+        anatomy = self._find_anatomy(networks) if networks and is_long_enough(self._scan.grid) else None
         share = 0.8 if model is lung_model else 0.25
-        found = self._predict(lung_model, box, portion(progress, 0.1, share))
-        lungs = self._sided_lungs(found, middle_mm)
-        if model is not lung_model:
-            found = self._predict(model, box, portion(progress, share, 0.8))
+        with timed("The slice pass"):
+            with_lungs = found = self._predict(lung_model, portion(progress, 0.1, share))
+            if model is not lung_model:
+                found = self._predict(model, portion(progress, share, 0.8))
         progress(0.8, "Drawing the masks")
-        return self._draft(model, box, found, lungs)
+        if not (networks and anatomy):
+            return self._draft(model, found, (sided_lungs(with_lungs), with_lungs.region), None)
+        with timed("Joining the passes, and the lobes"):
+            with_lungs = _corrected(with_lungs, lung_model, anatomy)
+            found = with_lungs if model is lung_model else _corrected(found, model, anatomy)
+            lungs = lungs_within(anatomy, with_lungs)
+            lobes = lobe_codes(networks, lungs, with_lungs.region)
+        return self._draft(model, found, (lungs, with_lungs.region), lobes)
 
     @torch.inference_mode()
     def unmasked_draft(self, model: Model, progress: Progress) -> Draft:
         """On whole slices, with every voxel taken for lung."""
-        box = full_box(self._scan.grid.shape)
-        return self._draft(model, box, self._predict(model, box, progress), None)
+        return self._draft(model, self._predict(model, progress), None, None)
 
-    def _draft(self, model: Model, box: Box, found: dict[str, _Field], lungs: _Field | None) -> Draft:
-        volume = Volume(
-            self._packed(box, found["lesion"], found.get("consolidation"), lungs), self._scan.grid.cropped(box)
+    def _find_anatomy(self, networks: VolumeNetworks) -> Anatomy:
+        """From here on, the scan is turned to lie on its back, and only the box round its lungs is looked at."""
+        with timed("The anatomy pass"):
+            anatomy = find_anatomy(self._scan, networks, self._slices.device)
+        self._scan, anatomy = with_chest_wall(self._scan, anatomy)
+        if (turn := anatomy.straightening()) != NO_TURN:
+            self._scan, anatomy = turn.turn(self._scan), anatomy.turned(turn)
+            self.notices.append(_TURNED)
+        grid, lungs = self._scan.grid, bounding_box(anatomy.lungs > 0.5)
+        assert lungs is not None
+        self._box = padded_box(
+            scaled_box(lungs, anatomy.lungs.shape, grid.shape), _MARGIN_MM / grid.spacing, grid.shape
         )
+        return anatomy
+
+    def _predict(self, model: Model, progress: Progress) -> Prediction:
+        return self._slices.predict(model, self._scan, self._box, progress)
+
+    def _draft(
+        self, model: Model, found: Prediction, lungs: tuple[Tensor, Region] | None, lobes: Array | None
+    ) -> Draft:
+        volume = Volume(packed_draft(self._box, found, lungs, lobes), self._scan.grid.cropped(self._box))
         return Draft.from_volume(volume, self._grid, Source(model.name, model.card.weights_sha256))
 
-    def _scout(self, model: Model) -> tuple[Box, float]:
-        """From a few whole slices: the scan's box round the lungs, and the middle of the body from left to right."""
-        grid = self._scan.grid
-        working = self._working(model.card.preprocessing)
-        count = min(working.shape[0], max(5, round(grid.shape[0] * grid.spacing[0] / _SCOUT_STEP_MM)))
-        chosen = ((np.arange(count) + 0.5) * working.shape[0] / count).astype(int)
-        hu = working.image(chosen)
-        lung = model.card.classes.index("lung")
-        slices = without_context(hu, model.card.preprocessing).split(self._batch(hu.shape))
-        lungs = torch.cat([model.probabilities(part, self._precision)[:, lung] for part in slices])
-        _check_numbers(lungs, model)
-        found = bounding_box(without_strays((lungs > 0.5).cpu().numpy(), hu, working.spacing[1:]))
-        assert found is not None
-        ratio = np.divide(grid.shape, working.shape)
-        body = (hu[found[0], ::4, ::4] > BODY_ABOVE_HU).nonzero().float().mean(dim=0).cpu().numpy()
-        sides = (slice(chosen[found[0].start], chosen[found[0].stop - 1] + 1), *found[1:])
-        centre = np.array([(sides[0].start + sides[0].stop) / 2, 4 * body[1], 4 * body[2]]) * ratio
-        return padded_box(_scaled(sides, ratio), _MARGIN_MM / grid.spacing, grid.shape), float(grid.to_lps(centre)[0])
 
-    def _predict(self, model: Model, scan_box: Box, progress: Progress) -> dict[str, _Field]:
-        preprocessing = model.card.preprocessing
-        working = self._working(preprocessing)
-        box = padded_box(_scaled(scan_box, np.divide(working.shape, working.scan.shape)), 1, working.shape)
-        count, *plane = box_shape(box)
-        step_mm = float(working.spacing[0])
-        reach = context_reach(step_mm, preprocessing)
-        with_neighbours = np.clip(np.arange(box[0].start - reach, box[0].stop + reach), 0, working.shape[0] - 1)
-        hu = working.image(with_neighbours, box[1:])
-        result = torch.empty((len(model.card.classes), count, *plane), device=self._device)
-        batch = self._batch(plane)
-        for start in range(0, count, batch):
-            progress(start / count, "Outlining lungs and lesions")
-            slices = with_context(hu[start : start + batch + 2 * reach], step_mm, preprocessing)
-            result[:, start : start + batch] = model.probabilities(slices, self._precision).transpose(0, 1)
-        _check_numbers(result, model)
-        named = {"image": hu[reach : reach + count], **dict(zip(model.card.classes, result, strict=True))}
-        named["lesion"] = postprocessed(named["lesion"], working.spacing, model.card.postprocessing)
-        return {name: _Field(values, working, box) for name, values in named.items()}
-
-    def _batch(self, shape: list[int] | torch.Size) -> int:
-        return max(1, self._batch_pixels // (shape[-2] * shape[-1]))
-
-    def _sided_lungs(self, found: dict[str, _Field], middle_mm: float) -> _Field:
-        """The lung probability, lesions included: positive in the left lung and negative in the right."""
-        lung = found["lung"]
-        values = torch.maximum(lung.values, found["lesion"].values)
-        above_half = values > 0.5
-        kept = without_strays(above_half.cpu().numpy(), found["image"].values, lung.working.spacing[1:])
-        is_lung = torch.from_numpy(kept).to(self._device)
-        left = left_side(values * is_lung, _leftward_mm(lung, middle_mm))
-        signs = left.to(torch.int8).mul_(2).sub_(1).mul_(is_lung == above_half)
-        return _Field(values.mul_(signs), lung.working, lung.box)
-
-    def _packed(self, box: Box, lesion: _Field, consolidation: _Field | None, lungs: _Field | None) -> Array:
-        # torch has no arithmetic on uint16, and these bits are the same.
-        packed = torch.empty(box_shape(box), dtype=torch.int16, device=self._device)
-
-        def slabs(field: _Field) -> Iterator[tuple[slice, Tensor]]:
-            return resampled_slabs(field.values, field.weights_to(box), self._device)
-
-        low_byte = (Kind.GROUND_GLASS if consolidation else Kind.LESION).label << PATTERN_SHIFT | (
-            0 if lungs else Kind.LUNGS.label
-        )
-        for part, values in slabs(lesion):
-            packed[part].copy_(values.mul_(255.99)).mul_(1 << PROBABILITY_SHIFT).add_(low_byte)
-        for part, values in slabs(lungs) if lungs else ():
-            packed[part].add_(values > 0.5, alpha=Kind.LEFT_LUNG.label).add_(values < -0.5, alpha=Kind.RIGHT_LUNG.label)
-        for part, values in slabs(consolidation) if consolidation else ():
-            packed[part].add_(values > 0.5, alpha=(Kind.CONSOLIDATION.label - Kind.GROUND_GLASS.label) << PATTERN_SHIFT)
-        return packed.cpu().numpy().view(np.uint16)
-
-
-def _check_numbers(probabilities: Tensor, model: Model) -> None:
-    """NaN is below every threshold, so it would pass for a scan with no lungs or no lesions."""
-    if not probabilities.sum().isfinite():
-        raise NotANumberError(f"The model {model.name!r} gives values that are not numbers. Train it again.")
-
-
-def _scaled(box: Box, ratio: Array) -> Box:
-    pairs = zip(box, ratio, strict=True)
-    return tuple(slice(int(side.start * factor), int(np.ceil(side.stop * factor))) for side, factor in pairs)
-
-
-def _leftward_mm(field: _Field, middle_mm: float) -> Tensor:
-    """How far each voxel lies to the patient's left of `middle_mm`."""
-    scan = field.working.scan
-    steps = scan.affine[0, :3] * scan.shape / field.working.shape
-    slices, rows, columns = (
-        sent(index * step, field.values.device) for index, step in zip(np.ogrid[field.box], steps, strict=True)
-    )
-    return slices + rows + float(scan.affine[0, 3] - middle_mm) + columns
+def _corrected(found: Prediction, model: Model, anatomy: Anatomy) -> Prediction:
+    """The corrections go by HU, which a model that takes z-scores does not keep."""
+    return found if model.card.preprocessing.z_score else with_solid_lung(anatomy, without_domes(found))

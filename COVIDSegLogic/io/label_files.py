@@ -10,8 +10,18 @@ import numpy as np
 from ..imaging.boxes import Array
 from ..imaging.regrid import labels_on_grid
 from ..imaging.volume import Grid, Volume
-from ..masks.kinds import IGNORE, KIND_TAG, SOURCE_TAG, Kind, Layer, UnknownSegmentError, kind_of
+from ..masks.kinds import (
+    DRAWN_LAYERS,
+    ESTIMATED_TAG,
+    IGNORE,
+    KIND_TAG,
+    SOURCE_TAG,
+    Kind,
+    UnknownSegmentError,
+    kind_of,
+)
 from ..masks.labels import UNLABELLED, Labels, Source
+from ..masks.lobes import add_lungs_of_lobes
 from ..support.errors import COVIDSegError
 from .images import image_files, image_stem, read_layers
 from .seg_nrrd import SegmentEntry, segment_entries
@@ -46,6 +56,7 @@ def read_labels(path: Path, grid: Grid | None = None, answers: Answers = None) -
         layers, header = read_layers(file)
         labels = labels_from_layers(file, layers, header, labels or Labels.empty(grid or layers[0].grid), answers)
     assert labels is not None
+    add_lungs_of_lobes(labels)
     if labels.kinds & {Kind.GROUND_GLASS, Kind.CONSOLIDATION} and not (labels.lesion == Kind.LESION.label).any():
         labels.kinds.discard(Kind.LESION)
     return labels
@@ -77,6 +88,7 @@ def _add_segments(labels: Labels, layers: list[Volume], entries: list[SegmentEnt
         except UnknownSegmentError:
             if (array == entry.value).any():
                 raise
+        labels.lobes_are_estimated |= ESTIMATED_TAG in entry.tags
         labels.source = labels.source or Source.from_tag(entry.tags.get(SOURCE_TAG, ""))
     for kind, array, box, value in sorted(known, key=lambda found: list(Kind).index(found[0])):
         labels.paint(kind, array, box, value)
@@ -125,7 +137,7 @@ def _label_names(path: Path, values: list[int]) -> dict[int, str]:
     stem = image_stem(path) or ""
     if names := _colour_table(path.parent, stem):
         return {value: names.get(value, str(value)) for value in values}
-    if stem.removesuffix("-labels") in list(Layer) and stem.endswith("-labels"):
+    if stem.removesuffix("-labels") in DRAWN_LAYERS and stem.endswith("-labels"):
         return {
             kind.label: kind.title for kind in Kind if stem.startswith(kind.layer) and kind.label in (values or [1])
         }

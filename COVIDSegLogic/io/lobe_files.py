@@ -4,10 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..findings.lobes import LOBES, lobe_number, lobes_from_masks
 from ..imaging.boxes import Array, copied_into_box, full_box
 from ..imaging.regrid import labels_on_grid
 from ..imaging.volume import Grid
+from ..masks.kinds import LOBES, lobe_named
+from ..masks.lobes import lobes_from_masks
 from .images import image_files, read_image, read_layers
 from .seg_nrrd import segment_entries
 
@@ -18,7 +19,7 @@ _FIRST_LABELS = (1, 10, 13)
 def read_lobes(path: Path, grid: Grid, lungs: Array) -> Array:
     """A .seg.nrrd, a label map, or a folder with a file for each lobe."""
     if path.is_dir():
-        files = {stem: file for stem, file in image_files(path).items() if lobe_number(stem)}
+        files = {stem: file for stem, file in image_files(path).items() if lobe_named(stem)}
         return lobes_from_masks(((stem, read_image(file), None) for stem, file in files.items()), grid)
     layers, header = read_layers(path)
     if entries := segment_entries(header):

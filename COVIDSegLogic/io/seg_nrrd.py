@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..masks.kinds import KIND_TAG, SOURCE_TAG, Kind, Layer
-from ..masks.labels import Labels
+from ..masks.kinds import Layer
+from ..masks.labels import Labels, segment_tags
 from .nrrd import write_nrrd
 
 
@@ -31,11 +31,6 @@ def segment_entries(header: Mapping[str, Any]) -> list[SegmentEntry]:
         )
         for number in numbers
     ]
-
-
-def segment_tags(kind: Kind, labels: Labels) -> dict[str, str]:
-    tags = {KIND_TAG: kind.key, "TerminologyEntry": kind.terminology}
-    return tags | ({SOURCE_TAG: labels.source.to_tag()} if labels.source else {})
 
 
 def write_seg_nrrd(path: Path, labels: Labels) -> None:

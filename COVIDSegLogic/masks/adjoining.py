@@ -38,3 +38,16 @@ def adjoining_lungs(indices: Array, lungs: Array, spacing: Array) -> Array:
     sides = np.zeros(coarse.shape, np.uint8)
     sides[occupied] = values[votes.argmax(axis=1)]
     return np.asarray(sides[at])
+
+
+def with_adjoining_lesions(lesion: Array, lungs: Array, spacing: Array) -> Array:
+    """The lungs with each lesion beside them taken in. Often `lungs` itself, so do not write to it."""
+    planes = enumerate(zip(lesion, lungs, strict=True))
+    strays = np.concatenate(
+        [np.flatnonzero((found > 0) & (lung == 0)) + index * lung.size for index, (found, lung) in planes]
+    )
+    if not len(strays) or not lungs.any():
+        return lungs
+    extended = np.array(lungs, order="C")
+    extended.flat[strays] = adjoining_lungs(strays, lungs, spacing)
+    return extended

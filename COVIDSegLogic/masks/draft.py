@@ -11,13 +11,14 @@ from ..imaging.boxes import Array, Box, copied_into_box
 from ..imaging.orientation import Orientation
 from ..imaging.volume import Grid, Volume
 from ..support.errors import COVIDSegError
-from .kinds import Kind
+from .kinds import LOBES, Kind, Layer
 from .labels import Labels, Source
 
 DEFAULT_THRESHOLD = 0.5
 PROBABILITY_SHIFT = 8
 PATTERN_SHIFT = 2
 _TWO_BITS = 3
+_LEFT_LOWER, _RIGHT_LOWER, _RIGHT_MIDDLE, _HAS_LOBES = (1 << bit for bit in range(4, 8))
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +26,8 @@ class Draft:
     """`packed` covers `box` of the scan's grid, with sixteen bits to a voxel.
 
     The high byte is the lesion probability in 256ths, also outside the lungs. Bits 2 and 3 are the kind that a lesion
-    there would be, and bits 0 and 1 the lung.
+    there would be, and bits 0 and 1 the lung. Bits 4 to 7 say which lobe the voxel would be of in either lung, so that
+    the lobes can follow edits to the lungs.
     """
 
     packed: Array
@@ -49,6 +51,16 @@ class Draft:
     def has_classes(self) -> bool:
         return bool(pattern_of(self.packed[0, 0, :1])[0] != Kind.LESION.label)
 
+    @property
+    def has_lobes(self) -> bool:
+        return bool(self.packed[0, 0, 0] & _HAS_LOBES)
+
+    def lobes_at(self, indices: Array, lungs: Array) -> Array:
+        """For voxels with these flat indices and lung labels. Beyond the box, they take its nearest voxel's."""
+        places = zip(np.unravel_index(indices, self.grid.shape), self.box, strict=True)
+        packed = self.packed[tuple(np.clip(place, side.start, side.stop - 1) - side.start for place, side in places)]
+        return _lobes(packed.astype(np.uint8), lungs)
+
     def within(self, box: Box) -> Array:
         return copied_into_box(self.packed, self.box, box)
 
@@ -61,20 +73,38 @@ class Draft:
         }
         labels.source = self.source
         least = packed_threshold(threshold)
-        for packed, lesion, lungs in zip(self.packed, labels.lesion[self.box], labels.lungs[self.box], strict=True):
+        if self.has_lobes:
+            labels.kinds |= set(LOBES)
+            labels.lobes, labels.lobes_are_estimated = np.zeros(self.grid.shape, np.uint8), True
+        layers = (labels.layer(layer)[self.box] for layer in Layer)
+        for packed, lesion, lungs, lobes in zip(self.packed, *layers, strict=True):
             low_byte = packed.astype(np.uint8)
             np.bitwise_and(low_byte, _TWO_BITS, out=lungs)
+            if self.has_lobes:
+                lobes[:] = _lobes(low_byte, lungs)
             drawn = (packed >= least) & (lungs > 0)
             if drawn.any():
                 # numpy divides bytes several times as fast as it shifts them.
-                np.multiply(low_byte // (1 << PATTERN_SHIFT), drawn.view(np.uint8), out=lesion)
+                np.multiply(low_byte // (1 << PATTERN_SHIFT) & _TWO_BITS, drawn.view(np.uint8), out=lesion)
         return labels
 
     def with_labels_digest(self) -> tuple[Draft, Labels]:
         """Record the digest of the untouched labels, by which edits can be told later."""
         labels = self.labels()
-        labels.source = dataclasses.replace(self.source, draft_digest=labels.digest())
+        labels.source = dataclasses.replace(self.source, draft_digest=labels.digest_without_lobes())
         return dataclasses.replace(self, source=labels.source), labels
+
+
+def packed_lobes(left_lower: Array, right_lower: Array, right_middle: Array) -> Array:
+    bits = ((left_lower, _LEFT_LOWER), (right_lower, _RIGHT_LOWER), (right_middle & ~right_lower, _RIGHT_MIDDLE))
+    return np.asarray(sum(mask * np.uint8(bit) for mask, bit in bits) | _HAS_LOBES, np.uint8)
+
+
+def _lobes(low_byte: Array, lungs: Array) -> Array:
+    # Arithmetic on bytes, which is several times as fast as a table or np.where.
+    left = Kind.LEFT_UPPER_LOBE.label + (low_byte // _LEFT_LOWER & 1)
+    right = Kind.RIGHT_UPPER_LOBE.label + (low_byte // _RIGHT_MIDDLE & 1) + 2 * (low_byte // _RIGHT_LOWER & 1)
+    return np.asarray(left * (lungs == Kind.LEFT_LUNG.label) + right * (lungs == Kind.RIGHT_LUNG.label))
 
 
 def packed_threshold(threshold: float) -> int:

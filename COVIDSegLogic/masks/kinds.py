@@ -9,6 +9,7 @@ from ..support.errors import COVIDSegError
 
 KIND_TAG = "COVIDSeg.Kind"
 SOURCE_TAG = "COVIDSeg.Source"
+ESTIMATED_TAG = "COVIDSeg.Estimated"
 IGNORE = "ignore"
 
 
@@ -17,6 +18,11 @@ class Layer(StrEnum):
 
     LESION = "lesion"
     LUNGS = "lungs"
+    LOBES = "lobes"
+
+
+DRAWN_LAYERS = (Layer.LESION, Layer.LUNGS)
+"""The lobes only divide the lungs."""
 
 
 class Code(NamedTuple):
@@ -30,6 +36,9 @@ ANATOMICAL_STRUCTURE = Code("SCT", "123037004", "Anatomical Structure")
 LUNG_CODE = Code("SCT", "39607008", "Lung")
 
 
+_UPPER_LOBE = Code("SCT", "45653009", "Upper lobe of lung")
+_MIDDLE_LOBE = Code("SCT", "72481006", "Middle lobe of right lung")
+_LOWER_LOBE = Code("SCT", "90572001", "Lower lobe of lung")
 _LEFT, _RIGHT = Code("SCT", "7771000", "Left"), Code("SCT", "24028007", "Right")
 
 
@@ -42,6 +51,11 @@ class Kind(Enum):
     LUNGS = "Lungs", Layer.LUNGS, 3, (0.3, 0.7, 0.8), LUNG_CODE
     LEFT_LUNG = "Left lung", Layer.LUNGS, 1, (0.3, 0.6, 1.0), LUNG_CODE, _LEFT
     RIGHT_LUNG = "Right lung", Layer.LUNGS, 2, (0.3, 0.8, 0.5), LUNG_CODE, _RIGHT
+    LEFT_UPPER_LOBE = "Left upper lobe", Layer.LOBES, 1, (0.45, 0.75, 1.0), _UPPER_LOBE, _LEFT
+    LEFT_LOWER_LOBE = "Left lower lobe", Layer.LOBES, 2, (0.6, 0.45, 0.95), _LOWER_LOBE, _LEFT
+    RIGHT_UPPER_LOBE = "Right upper lobe", Layer.LOBES, 3, (0.55, 0.9, 0.55), _UPPER_LOBE, _RIGHT
+    RIGHT_MIDDLE_LOBE = "Right middle lobe", Layer.LOBES, 4, (0.95, 0.55, 0.8), _MIDDLE_LOBE
+    RIGHT_LOWER_LOBE = "Right lower lobe", Layer.LOBES, 5, (0.1, 0.65, 0.65), _LOWER_LOBE, _RIGHT
 
     def __init__(
         self,
@@ -75,16 +89,30 @@ class Kind(Enum):
 
 _BY_KEY = {kind.key: kind for kind in Kind}
 
-_LUNG_PART = r"(lung|(lung)?(upper|middle|lower)lobe)"
+LOBES = tuple(kind for kind in Kind if kind.layer == Layer.LOBES)
 _NAMES: dict[str, Kind | None] = {
     r"ggo?s?|groundglass(opacity|opacities)?": Kind.GROUND_GLASS,
     r"consolidations?": Kind.CONSOLIDATION,
     r"(covid|lung)?(lesions?|infections?|pneumonia|opacity|opacities)|covid": Kind.LESION,
-    rf"(left|l){_LUNG_PART}|{_LUNG_PART}(left|l)": Kind.LEFT_LUNG,
-    rf"(right|r){_LUNG_PART}|{_LUNG_PART}(right|r)": Kind.RIGHT_LUNG,
+    r"(left|l)lung|lung(left|l)": Kind.LEFT_LUNG,
+    r"(right|r)lung|lung(right|r)": Kind.RIGHT_LUNG,
     r"(both)?lungs?": Kind.LUNGS,
     r"other.*|background|(pleural)?effusion|trachea|airways?|vessels?|heart|ribs?|spine|bones?|liver|body|skin": None,
 }
+
+
+def lobe_named(name: str) -> Kind | None:
+    """Takes names such as "lung_upper_lobe_left", "superior lobe of left lung", "L upper lobe" and "LUL"."""
+    letters = re.sub(r"lung|lobe|of|the|[\W\d_]", "", name.lower())
+    letters = letters.replace("superior", "upper").replace("inferior", "lower")
+    for lobe in LOBES:
+        side, level, _ = lobe.key.split("-")
+        spelled_out = "lobe" in name.lower() and re.fullmatch(
+            rf"({side}|{side[0]}){level}|{level}({side}|{side[0]})", letters
+        )
+        if spelled_out or letters == f"{side[0]}{level[0]}l":
+            return lobe
+    return None
 
 
 def kind_of(name: str, tag: str = "", answers: Mapping[str, str] | None = None) -> Kind | None:
@@ -97,6 +125,8 @@ def kind_of(name: str, tag: str = "", answers: Mapping[str, str] | None = None) 
         return None
     if key in _BY_KEY:
         return _BY_KEY[key]
+    if not key and (lobe := lobe_named(name)):
+        return lobe
     letters = re.sub(r"[\W\d_]", "", name.lower())
     for pattern, kind in _NAMES.items():
         if not key and re.fullmatch(pattern, letters):

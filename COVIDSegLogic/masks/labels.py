@@ -11,7 +11,7 @@ import numpy as np
 from ..imaging.boxes import Array, Box
 from ..imaging.volume import Grid
 from . import run_lengths
-from .kinds import Kind, Layer
+from .kinds import ESTIMATED_TAG, KIND_TAG, SOURCE_TAG, Kind, Layer
 
 UNLABELLED = 255
 
@@ -38,7 +38,7 @@ class Source:
 
 @dataclass(eq=False)
 class Labels:
-    """Two layers of `Kind.label`. Training labels may hold UNLABELLED on slices that nobody drew."""
+    """Layers of `Kind.label`. Training labels may hold UNLABELLED on slices that nobody drew."""
 
     lesion: Array
     lungs: Array
@@ -46,15 +46,21 @@ class Labels:
     kinds: set[Kind] = field(default_factory=set)
     """The segments that exist, empty ones too."""
     source: Source | None = None
+    lobes: Array | None = None
+    lobes_are_estimated: bool = False
+    """They rest on the lungs' shape alone."""
 
     @classmethod
     def empty(cls, grid: Grid) -> Labels:
         return cls(np.zeros(grid.shape, np.uint8), np.zeros(grid.shape, np.uint8), grid)
 
     def cropped(self, box: Box) -> Labels:
-        return Labels(self.lesion[box], self.lungs[box], self.grid.cropped(box), self.kinds)
+        lobes = None if self.lobes is None else self.lobes[box]
+        return Labels(self.lesion[box], self.lungs[box], self.grid.cropped(box), self.kinds, lobes=lobes)
 
     def layer(self, layer: Layer) -> Array:
+        if layer == Layer.LOBES:
+            return np.broadcast_to(np.uint8(0), self.grid.shape) if self.lobes is None else self.lobes
         return self.lesion if layer == Layer.LESION else self.lungs
 
     def kinds_in(self, layer: Layer) -> list[Kind]:
@@ -67,6 +73,8 @@ class Labels:
         paint in the order of `Kind`.
         """
         self.kinds.add(kind)
+        if kind.layer == Layer.LOBES and self.lobes is None:
+            self.lobes = np.zeros(self.grid.shape, np.uint8)
         earlier = before.layer(kind.layer)[box] if before else None
         # Slice by slice, the temporary masks stay in the cache.
         for index, (target, plane) in enumerate(zip(self.layer(kind.layer)[box], array, strict=True)):
@@ -82,10 +90,26 @@ class Labels:
         """Slicer reverses the slices of a left-handed volume as it loads it. This view is the same before and after."""
         return self.layer(layer)[:: 1 if self.grid.is_right_handed else -1]
 
-    def digest(self) -> str:
-        """Equal for equal voxels."""
-        coded = (run_lengths.encode(self.right_handed(layer)).tobytes() for layer in Layer)
-        return hashlib.sha256(b"|".join(coded)).hexdigest()
+    def digest(self, lesions_and_lungs: str = "") -> str:
+        """Equal for equal voxels. It is quicker if given `digest_without_lobes`."""
+        digest = lesions_and_lungs or self.digest_without_lobes()
+        if self.lobes is None:
+            return digest
+        return hashlib.sha256(digest.encode() + self._coded(Layer.LOBES)).hexdigest()
+
+    def digest_without_lobes(self) -> str:
+        return hashlib.sha256(b"|".join(map(self._coded, (Layer.LESION, Layer.LUNGS)))).hexdigest()
 
     def is_untouched_draft(self) -> bool:
-        return self.source is not None and self.source.draft_digest == self.digest()
+        """Whether the lesions and lungs are as the model drew them."""
+        return self.source is not None and self.source.draft_digest == self.digest_without_lobes()
+
+    def _coded(self, layer: Layer) -> bytes:
+        return run_lengths.encode(self.right_handed(layer)).tobytes()
+
+
+def segment_tags(kind: Kind, labels: Labels) -> dict[str, str]:
+    tags = {KIND_TAG: kind.key, "TerminologyEntry": kind.terminology}
+    if kind.layer == Layer.LOBES and labels.lobes_are_estimated:
+        tags[ESTIMATED_TAG] = "shape"
+    return tags | ({SOURCE_TAG: labels.source.to_tag()} if labels.source else {})

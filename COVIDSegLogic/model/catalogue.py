@@ -7,7 +7,7 @@ from pathlib import Path
 from ..support.atomic import new_folder
 from ..support.errors import COVIDSegError
 from ..support.locations import RESOURCES, user_folder
-from .card import CARD_FILE, WEIGHTS_FILE, Card, read_card
+from .card import CARD_FILE, WEIGHTS_FILE, read_card
 
 DEFAULT_MODEL = "default"
 
@@ -35,12 +35,11 @@ def find_model(name_or_folder: str | Path) -> Path:
     raise COVIDSegError(f"There is no model {str(name_or_folder)!r}. Give a folder or one of: {', '.join(known)}.")
 
 
-def read_weights(folder: Path, card: Card) -> bytes:
-    weights = (folder / WEIGHTS_FILE).read_bytes()
-    if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
+def read_weights(path: Path, sha256: str) -> bytes:
+    weights = path.read_bytes()
+    if hashlib.sha256(weights).hexdigest() != sha256:
         raise COVIDSegError(
-            f"{folder / WEIGHTS_FILE} is truncated, damaged or not the file that its card describes. "
-            "Copy the model again."
+            f"{path} is truncated, damaged or not the file that its card describes. Copy the model again."
         )
     return weights
 
@@ -70,7 +69,7 @@ def export_model(model: str | Path, parent: str | Path) -> Path:
 
 
 def _copy(source: Path, target: Path) -> Path:
-    weights = read_weights(source, read_card(source))
+    weights = read_weights(source / WEIGHTS_FILE, read_card(source).weights_sha256)
     with new_folder(target) as staging:
         (staging / WEIGHTS_FILE).write_bytes(weights)
         shutil.copyfile(source / CARD_FILE, staging / CARD_FILE)

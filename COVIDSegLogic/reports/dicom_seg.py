@@ -17,7 +17,7 @@ from ..imaging.regrid import labels_on_grid
 from ..imaging.volume import Volume
 from ..io.dicom.series import Series, text
 from ..io.scan import Scan
-from ..masks.kinds import LUNG_CODE, Code, Kind, Layer
+from ..masks.kinds import DRAWN_LAYERS, LUNG_CODE, Code, Kind, Layer
 from ..masks.labels import Labels
 
 # highdicom copies these from the source, and de-identified series often lack them.
@@ -47,7 +47,7 @@ def concept(code: Code) -> highdicom.sr.CodedConcept:
 
 def segment_kinds(labels: Labels) -> list[Kind]:
     """In the order of their segment numbers."""
-    return [kind for layer in Layer for kind in labels.kinds_in(layer)]
+    return [kind for layer in DRAWN_LAYERS for kind in labels.kinds_in(layer)]
 
 
 def source_images(series: Series) -> tuple[list[Dataset], list[str]]:
@@ -95,7 +95,7 @@ def build_segmentation(scan: Scan, labels: Labels, sources: list[Dataset]) -> hi
     algorithm = highdicom.AlgorithmIdentificationSequence(
         "COVIDSeg", codes.cid7162.ArtificialIntelligence, __version__, model
     )
-    layers = {layer: _on_source_frames(scan, labels, layer) for layer in Layer}
+    layers = {layer: _on_source_frames(scan, labels, layer) for layer in DRAWN_LAYERS}
     masks = np.empty((len(kinds), *layers[Layer.LESION].shape), bool)
     descriptions = []
     for number, kind in enumerate(kinds, 1):

@@ -9,13 +9,15 @@ from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
 
 from .. import __version__
+from ..findings.lobes import Involvement
 from ..findings.measurements import Measurements, Volumes
-from ..masks.kinds import LUNG_CODE, Code, Kind, Layer
+from ..masks.kinds import LOBES, LUNG_CODE, Code, Kind, Layer
 from ..masks.labels import Labels
 from .dicom_seg import EQUIPMENT, algorithm_type, concept, segment_kinds
 
 _DEVICE_UID = "2.25.241509325581942163745130948216417209871"
 _CM3, _PERCENT = Code("UCUM", "cm3", "cubic centimeter"), Code("UCUM", "%", "percent")
+_POINTS = Code("UCUM", "{0:25}", "range: 0:25")
 
 
 def _own(value: str, meaning: str) -> sr.CodedConcept:
@@ -54,10 +56,11 @@ def build_report(segmentation: Dataset, sources: list[Dataset], labels: Labels, 
             sr.TrackingIdentifier(highdicom.UID(), "All lesions"),
             finding_type=concept(Kind.LESION.code),
             algorithm_id=sr.AlgorithmIdentification("COVIDSeg", __version__),
-            measurements=[_volume(measurements.lesion_cm3), *_involvement(measurements)],
+            measurements=[_volume(measurements.lesion_cm3), *_involvement(measurements), *_severity(measurements)],
             qualitative_evaluations=evaluations,
         )
     )
+    groups += _lobe_groups(measurements)
     with warnings.catch_warnings():
         # They quote the source's malformed values, which may be the patient's name.
         warnings.simplefilter("ignore")
@@ -76,11 +79,29 @@ def build_report(segmentation: Dataset, sources: list[Dataset], labels: Labels, 
         )
 
 
+def _severity(measurements: Measurements) -> list[sr.Measurement]:
+    score = measurements.severity_score
+    return [] if score is None else [sr.Measurement(_own("SEVERITY", "CT severity score"), score, concept(_POINTS))]
+
+
+def _lobe_groups(measurements: Measurements) -> list[Any]:
+    estimated = codes.SCT.Yes if measurements.lobes_estimated else codes.SCT.No
+    return [
+        sr.MeasurementsAndQualitativeEvaluations(
+            sr.TrackingIdentifier(highdicom.UID(), kind.title),
+            finding_sites=[sr.FindingSite(concept(kind.code), concept(kind.modifier) if kind.modifier else None)],
+            measurements=[_volume(lobe.lung_cm3), *_involvement(lobe)],
+            qualitative_evaluations=[sr.QualitativeEvaluation(_own("ESTIMATED", "Estimated from shape"), estimated)],
+        )
+        for kind, lobe in zip(LOBES, (measurements.lobes or {}).values(), strict=False)
+    ]
+
+
 def _volume(cm3: float) -> sr.Measurement:
     return sr.Measurement(codes.SCT.Volume, cm3, concept(_CM3))
 
 
-def _involvement(volumes: Volumes) -> list[sr.Measurement]:
+def _involvement(volumes: Volumes | Involvement) -> list[sr.Measurement]:
     share = volumes.involvement_percent
     return [] if share is None else [sr.Measurement(_own("INVOLVEMENT", "Lung involvement"), share, concept(_PERCENT))]
 

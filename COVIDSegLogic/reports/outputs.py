@@ -12,7 +12,7 @@ from ..imaging.boxes import Array
 from ..imaging.volume import Volume
 from ..io.layout import Output
 from ..io.scan import Scan
-from ..masks.kinds import Layer
+from ..masks.kinds import DRAWN_LAYERS
 from ..masks.labels import Labels
 from ..support.errors import COVIDSegError
 
@@ -25,14 +25,13 @@ class Reportable:
     labels: Labels
     measurements: Measurements
     review: Review = field(default_factory=Review)
-    lobes: Array | None = None
     voxel_mm3: Array | float | None = None
     as_read: Scan | None = None
     """The scan as read from DICOM, where Slicer has its own copy."""
 
     @cached_property
     def details(self) -> Details:
-        return find_details(self.scan.volume, self.labels, self.measurements.partial, self.lobes, self.voxel_mm3)
+        return find_details(self.scan.volume, self.labels, self.measurements.partial, self.voxel_mm3)
 
 
 def check_outputs_suit(scan: Scan, outputs: Collection[Output]) -> None:
@@ -55,7 +54,7 @@ def write_output(output: Output, folder: Path, case: Reportable) -> list[str]:
         case Output.NIFTI:
             from ..io.nifti import write_nifti
 
-            for path, layer in zip(paths, Layer, strict=True):
+            for path, layer in zip(paths, DRAWN_LAYERS, strict=True):
                 write_nifti(path, Volume(case.labels.layer(layer), case.labels.grid))
         case Output.DICOM:
             return _write_dicom(paths, case)

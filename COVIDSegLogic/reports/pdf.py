@@ -14,8 +14,8 @@ from matplotlib.lines import Line2D
 
 from .. import __version__
 from ..editing.sign_off import Review, ReviewState
-from ..findings.details import LESION_COLUMNS, REGION_COLUMNS, Details, lesion_rows, region_rows, severity_in_words
-from ..findings.measurements import COLUMN_NAMES, Measurements, cautions, table_rows
+from ..findings.details import LESION_COLUMNS, REGION_COLUMNS, Details, lesion_rows, region_rows
+from ..findings.measurements import COLUMN_NAMES, Measurements, cautions, severity_in_words, table_rows
 from ..findings.regions import DEFINITIONS
 from ..io.dicom.series import text
 from ..io.scan import Scan
@@ -134,11 +134,12 @@ def _measurements(page: Figure, measurements: Measurements, details: Details) ->
         "" if share is None else f", {share:.1f}% of the lungs"
     )
     page.text(_LEFT, 0.822, headline + " shown (partial)" * measurements.partial, size=12, weight="bold")
-    page.text(_RIGHT, 0.822, severity_in_words(details), ha="right", size=9, weight="bold")
-    for number, line in enumerate(cautions(measurements)[:2]):
-        page.text(_LEFT, 0.806 - number * _LINE * 0.85, _fitted(line, 120), color=_WARNING)
+    severity = [(severity_in_words(measurements), _INK)] if measurements.severity_score is not None else []
+    lines = [*severity, *((line, _WARNING) for line in cautions(measurements))]
+    for number, (line, colour) in enumerate(lines[:3]):
+        page.text(_LEFT, 0.809 - number * _LINE * 0.78, _fitted(line, 120), color=colour)
     _table(page, 0.775, (_LEFT, 0.34, 0.43, 0.52), ("", *COLUMN_NAMES), table_rows(measurements))
-    _table(page, 0.775, (_MIDDLE, 0.79, _RIGHT), REGION_COLUMNS, region_rows(details))
+    _table(page, 0.775, (_MIDDLE, 0.79, _RIGHT), REGION_COLUMNS, region_rows(details, measurements))
     lesions = lesion_rows(details)
     page.text(_LEFT, 0.678, f"Largest lesions, of {len(lesions)}" if lesions else "No lesion", weight="bold")
     if lesions:

@@ -9,10 +9,10 @@ from matplotlib.lines import Line2D
 
 from ..imaging.boxes import bounding_box, full_box, padded_box
 from ..imaging.hounsfield import LUNG_WINDOW_HU
-from ..imaging.orientation import Orientation
 from ..imaging.volume import Volume
-from ..masks.kinds import Kind, Layer
+from ..masks.kinds import DRAWN_LAYERS, Kind, Layer
 from ..masks.labels import Labels
+from ..masks.posture import anatomical_orientation
 
 _MARGIN_MM = 15
 
@@ -21,14 +21,14 @@ class Views:
     """A scan and its labels as a radiologist looks at them, cropped to the lungs."""
 
     def __init__(self, scan: Volume, labels: Labels) -> None:
-        orientation = Orientation.of(scan.grid)
+        orientation = anatomical_orientation(labels)
         scan = orientation.turn(scan)
-        layers = {layer: orientation.turn_array(labels.layer(layer)) for layer in Layer}
+        layers = {layer: orientation.turn_array(labels.layer(layer)) for layer in DRAWN_LAYERS}
         filled = bounding_box(layers[Layer.LUNGS] | layers[Layer.LESION]) or full_box(scan.grid.shape)
         box = padded_box(filled, _MARGIN_MM / scan.grid.spacing, scan.grid.shape)
         self.scan = scan.cropped(box)
         self.layers = {layer: array[box] for layer, array in layers.items()}
-        self.kinds = [kind for kind in Kind if kind in labels.kinds]
+        self.kinds = [kind for kind in Kind if kind in labels.kinds and kind.layer in DRAWN_LAYERS]
 
     def key_planes(self, axis: int, count: int) -> list[int]:
         """In each of `count` bands along `axis`, the plane with the most lesion, or else the middle one."""

@@ -13,6 +13,8 @@ FLAT_COLUMNS = (
     "partial",
     "model",
     "model_hash",
+    "severity_score",
+    "lobes_estimated",
 )
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -37,15 +39,16 @@ def flat_measurements(measurements: Measurements) -> dict[str, Any]:
         "partial": measurements.partial,
         "model": model and model.name,
         "model_hash": model and model.hash,
+        "severity_score": measurements.severity_score,
+        "lobes_estimated": measurements.lobes_estimated,
     }
 
 
 def write_tables(paths: Sequence[Path], measurements: Measurements, details: Details) -> None:
     totals_path, lesions_path, regions_path = paths
-    totals = flat_measurements(measurements) | {"severity_score": details.severity_score}
-    write_csv(totals_path, (*FLAT_COLUMNS, "severity_score"), [totals])
+    write_csv(totals_path, FLAT_COLUMNS, [flat_measurements(measurements)])
     axes, partial = ("left_mm", "posterior_mm", "superior_mm"), {"partial": measurements.partial}
     lesions = [lesion | dict(zip(axes, lesion.lps_mm, strict=True)) | partial for lesion in details.lesions]
     write_csv(lesions_path, ("volume_cm3", "mean_hu", "side", "position", *axes, "partial"), lesions)
-    regions = [region | {"region": name} | partial for name, region in all_regions(details).items()]
+    regions = [region | {"region": name} | partial for name, region in all_regions(details, measurements).items()]
     write_csv(regions_path, ("region", "lesion_cm3", "lung_cm3", "involvement_percent", "partial"), regions)

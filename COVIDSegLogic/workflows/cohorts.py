@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..editing.sign_off import ReviewState
-from ..findings.measurements import Measurements
+from ..findings.measurements import Measurements, cautions
 from ..io.dicom.files import is_zip
 from ..io.layout import Output
 from ..io.result_folder.contents import Listing
@@ -128,10 +128,10 @@ def _process(entry: Entry, settings: BatchSettings, load: Callable[[], Loaded]) 
         loaded = load()
         result = loaded if isinstance(loaded, ResultFolder) else _work_on(entry, settings, *loaded)
         notices = result.notices() + ([] if settings.outputs_for(entry) == settings.outputs else [_NO_DICOM])
+        measurements = result.measurements()
+        notices += cautions(measurements)
         status = Status.EDITED if result.is_edited() else Status.SEGMENTED
-        return CohortRow(
-            entry.name, status, " ".join(notices), result.path.name, result.review_state(), result.measurements()
-        )
+        return CohortRow(entry.name, status, " ".join(notices), result.path.name, result.review_state(), measurements)
     except Exception as error:  # One bad scan must not end the cohort.
         return _failure(entry, error)
 

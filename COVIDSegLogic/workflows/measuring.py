@@ -13,6 +13,7 @@ from ..io.lobe_files import read_lobes
 from ..io.result_folder.folder import ResultFolder
 from ..io.scan import Scan
 from ..masks.kinds import Layer
+from ..masks.lobes import with_lobes
 from ..reports.outputs import Reportable, check_outputs_suit
 from ..support.errors import COVIDSegError
 from .reporting import with_outputs
@@ -32,8 +33,9 @@ def measure_file(
     labels = read_labels(path, scan.volume.grid, answers)
     if not labels.kinds_in(Layer.LESION):
         raise COVIDSegError(f"{path} has no lesion segment, so there is nothing to measure. Give the lesions' labels.")
-    measurements, notices = measure_labels(labels), list(scan.notices)
-    case = Reportable(scan, labels, measurements, lobes=read_lobes(lobes, labels.grid, labels.lungs) if lobes else None)
+    measured = with_lobes(labels, read_lobes(lobes, labels.grid, labels.lungs)) if lobes else labels
+    measurements, notices = measure_labels(measured, scan=scan.volume), list(scan.notices)
+    case = Reportable(scan, labels, measurements)
     if result:
         result.check_takes_figures_of(scan, labels, asked, answers)
         signed = result if result.has_segmentation else ResultFolder(path if path.is_dir() else path.parent)

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from ..findings.acquisition import Acquisition
+from ..findings.measurements import measure_labels
 from ..io.layout import ACQUISITION_FILE, SEGMENTATION_FILE, Output
 from ..io.result_folder.folder import ResultFolder, Update
 from ..io.scan import Scan
@@ -43,7 +44,7 @@ def bring_up_to_date(result: ResultFolder, scan: Scan, asked: Collection[Output]
     if result.is_current(asked):
         return
     labels = result.labels(scan.volume.grid)
-    measurements = result.measurements()
+    measurements = result.measurements() if result.is_current() else measure_labels(labels, scan=scan.volume)
     review = result.review().as_of(labels, measurements.lesion_cm3)
     new = set(asked) - set(result.contents.outputs)
     storing = result.storing_figures(scan, labels, measurements, review, new)

@@ -15,6 +15,7 @@ from ..io.result_folder.folder import ResultFolder
 from ..io.scan import Scan, read_scan
 from ..masks.draft import Draft
 from ..masks.labels import Labels
+from ..masks.lobes import with_lobes
 from ..reports.outputs import Reportable, check_outputs_suit
 from ..support.logs import timed
 from ..support.progress import Progress, portion, silent
@@ -60,12 +61,13 @@ def segment_scan(
     check_outputs_suit(scan, asked)
     outcome = segmenter_for(model).segment(scan.volume, device, portion(progress, 0, 0.85))
     labels, notices = outcome.labels, scan.notices + outcome.notices
-    measurements = measure_labels(labels)
+    if lobes:
+        labels = with_lobes(labels, read_lobes(lobes, labels.grid, labels.lungs))
+    with timed("Measuring"):
+        measurements = measure_labels(labels, scan=scan.volume)
     if result:
         progress(0.85, "Writing the results")
-        case = Reportable(
-            scan, labels, measurements, lobes=read_lobes(lobes, labels.grid, labels.lungs) if lobes else None
-        )
+        case = Reportable(scan, labels, measurements)
         storing = result.storing_draft(scan, outcome.draft, labels, measurements, asked, listing)
         with timed("Storing the result"), with_outputs(storing, case) as update:
             update.notices += notices

@@ -53,7 +53,7 @@ def slice_agreement(labels, real):
 def kernel_change(scan, labels, segmenter):
     """In percent, when the slices are blurred by a Gaussian of 0.7 mm, as by a softer kernel."""
     soft = ndimage.gaussian_filter(scan.array.astype(np.float32), (0, *(0.7 / scan.grid.spacing[1:])), truncate=2)
-    after = segmenter.segment(Volume(soft, scan.grid)).labels
+    after = segmenter.segment(Volume(soft, scan.grid), anatomy=labels.lobes is not None).labels
     return 100 * abs(np.count_nonzero(after.lesion) / max(1, np.count_nonzero(labels.lesion)) - 1)
 
 
@@ -77,7 +77,7 @@ def pooled_counts(labels, truth):
 data, models = data_and_models()
 random, scored, pooled, bins = np.random.default_rng(0), defaultdict(list), defaultdict(int), 0
 for case, scan, truth, segmenter in left_out(find_cases(data), models):
-    outcome, real, source = segmenter.segment(scan), truth.lesion > 0, source_of(case)
+    outcome, real, source = segmenter.segment_for_scoring(scan), truth.lesion > 0, source_of(case)
     scores = score_labels(outcome.labels, truth)
     if not truth.kinds:
         print(f"{case.name}, clear: {np.count_nonzero(outcome.labels.lesion) * scan.grid.voxel_mm3 / 1000:.1f} cm³")

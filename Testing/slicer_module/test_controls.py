@@ -52,7 +52,7 @@ def test_deleting_a_segment_asks_first_and_can_be_undone(desk, chest, monkeypatc
     desk.wait()
     assert desk.table() == whole
     desk.press("newSegmentButton")
-    assert desk.session.case.node.GetSegmentation().GetNthSegmentID(4) == desk.ui.editor.currentSegmentID()
+    assert desk.session.case.node.GetSegmentation().GetNthSegmentID(9) == desk.ui.editor.currentSegmentID()
 
 
 @pytest.mark.parametrize(("typed", "keeps_the_keyboard"), [("Dana", False), ("", True)])

@@ -34,10 +34,11 @@ def test_a_click_on_a_lesion_goes_there_and_an_edit_clears_the_list(desk, scene,
             mask, lobes, lobes.GetSegmentation().AddEmptySegment("", f"{name} lobe"), chest
         )
     desk.press("detailsButton")
-    assert desk.ui.severityLabel.text == ""
+    assert desk.ui.severityLabel.text == desk.ui.scoreLabel.text
+    assert "of 25, with lobes estimated" in desk.ui.scoreLabel.text
     desk.ui.lobesSelector.setCurrentNode(lobes)
     desk.press("detailsButton")
-    assert "of 25" in desk.ui.severityLabel.text
+    assert desk.ui.severityLabel.text.endswith("of 25.")
     assert sum(float(row[0]) for row in desk.table("lesionTable")) == pytest.approx(desk.lesion_cm3, abs=0.3)
     desk.ui.lesionTable.setCurrentCell(1, 0)
     desk.ui.lesionTable.cellClicked.emit(1, 0)

@@ -4,20 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from COVIDSegLogic.findings.details import (
-    LESION_COLUMNS,
-    REGION_COLUMNS,
-    Details,
-    lesion_rows,
-    region_rows,
-    severity_in_words,
-)
+from COVIDSegLogic.findings.details import LESION_COLUMNS, REGION_COLUMNS, Details, lesion_rows, region_rows
 from COVIDSegLogic.findings.follow_up import CHANGE_COLUMNS, FollowUp, change_rows
+from COVIDSegLogic.findings.measurements import severity_in_words
 from COVIDSegLogic.findings.regions import DEFINITIONS
 from COVIDSegLogic.io.layout import Output
 
 from ..scene.origins import dicom_paths
-from ..session.reporting import comparing_job, details_job, export_job, go_to
+from ..session.reporting import comparing_job, details_job, export_job, go_to, measured_with
 from .requirements import ensure_requirements
 from .section import Section, choose_folder, show_table, show_text
 from .settings import remember
@@ -30,6 +24,8 @@ class FindingsSection(Section):
         ui = self.ui
         self._answers: dict[str, Any] = {}
         self._measurements: Any = None
+        self._listed: Any = None
+        """The figures beside the listed regions, which may rest on another tool's lobes."""
         self._drawn = False
         self._output_boxes = {output: getattr(ui, f"{output}Box") for output in Output}
         for name, box in self._output_boxes.items():
@@ -57,11 +53,13 @@ class FindingsSection(Section):
 
     def _draw(self, details: Details | None, change: FollowUp | None) -> None:
         ui, self._drawn = self.ui, True
-        show_table(ui.regionTable, REGION_COLUMNS, region_rows(details) if details else [], numbers=(1, 2))
+        show_table(
+            ui.regionTable, REGION_COLUMNS, region_rows(details, self._listed) if details else [], numbers=(1, 2)
+        )
         show_table(
             ui.lesionTable, LESION_COLUMNS, lesion_rows(details)[:_MOST_LESIONS] if details else [], numbers=(0, 1)
         )
-        show_text(ui.severityLabel, severity_in_words(details) if details else "")
+        show_text(ui.severityLabel, severity_in_words(self._listed) if details else "")
         show_table(ui.changeTable, CHANGE_COLUMNS, change_rows(change) if change else [], numbers=(1, 2, 3))
         show_text(ui.changeLabel, "\n".join(change.cautions) if change else "")
 
@@ -78,7 +76,8 @@ class FindingsSection(Section):
 
     def _list(self) -> None:
         ensure_requirements()
-        self.session.start(details_job(self.session, self.ui.lobesSelector.currentNode()), self._keeping("details"))
+        self._listed = measured_with(self.session, self.ui.lobesSelector.currentNode())
+        self.session.start(details_job(self.session, self._listed), self._keeping("details"))
 
     def _compare(self) -> None:
         if folder := choose_folder("Choose the earlier result's folder"):

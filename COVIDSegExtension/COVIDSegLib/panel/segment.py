@@ -2,13 +2,13 @@
 
 import slicer.util
 
-from COVIDSegLogic.findings.measurements import COLUMN_NAMES, table_rows
+from COVIDSegLogic.findings.measurements import COLUMN_NAMES, severity_in_words, table_rows
 from COVIDSegLogic.model.catalogue import model_folders
 
 from ..session.segmenting import warm_up
 from ..session.worker import use_python
 from .requirements import ensure_requirements, in_words, missing_requirements
-from .section import Section, show_table
+from .section import Section, show_table, show_text
 from .settings import remember
 
 _DEVICES = {"Automatic": "auto", "CPU": "cpu", "CUDA (NVIDIA GPU)": "cuda", "MPS (Apple GPU)": "mps"}
@@ -31,6 +31,7 @@ class SegmentSection(Section):
         self.on(ui.modelSelector, "activated(int)", self._choose_model)
         self.on(ui.pythonEdit, "editingFinished()", self._choose_python)
         self.on(ui.deviceSelector, "currentIndexChanged(int)", self._choose_device)
+        self.on_click(ui.lobesBox, self._show_lobes)
         self.on_click(ui.segmentButton, self._segment)
 
     def enter(self) -> None:
@@ -48,6 +49,12 @@ class SegmentSection(Section):
         show_table(
             ui.volumeTable, ["", *COLUMN_NAMES], table_rows(measurements) if measurements else [], numbers=(1, 2, 3)
         )
+        show_text(ui.scoreLabel, severity_in_words(measurements) if measurements else "")
+        ui.lobesBox.visible = bool(measurements and measurements.lobes)
+        ui.lobesBox.checked = bool(session.case and session.case.segments.are_lobes_shown())
+
+    def _show_lobes(self) -> None:
+        self.session.require_case().segments.show_lobes(self.ui.lobesBox.checked)
 
     def _list_models(self) -> None:
         if (models := list(model_folders())) != self._models:

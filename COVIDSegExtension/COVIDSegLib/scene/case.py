@@ -104,7 +104,8 @@ class Case:
         labels = labels or self.read()
         if not labels.kinds_in(Layer.LESION):
             raise COVIDSegError("This segmentation has no lesion segment. Segment the scan, or name one 'Lesion'.")
-        measurements = measure_labels(labels, voxel_volumes(self.volume_node or self.node, labels.grid))
+        scan = volume_of(self.volume_node) if self.volume_node else None
+        measurements = measure_labels(labels, voxel_volumes(self.volume_node or self.node, labels.grid), scan=scan)
         return dataclasses.replace(measurements, not_counted=self.segments.not_counted())
 
     def note_stroke(self, stroke: Any, segment_id: str) -> None:
@@ -198,6 +199,8 @@ class Case:
                     segments.write(labels, layer)
             if not shown.kinds_in(Layer.LUNGS):
                 segments.outline_lungs()
+            if not shown.kinds_in(Layer.LOBES):
+                segments.show_lobes(False)
             self._revision = revision.to_tag(), revision
             segments.set_tags({SOURCE_TAG: revision.draft.source.to_tag(), EDITS_TAG: self._revision[0]})
             self.drafts.store(revision.draft)

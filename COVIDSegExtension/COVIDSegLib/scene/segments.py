@@ -10,8 +10,9 @@ import vtk
 from COVIDSegLogic.imaging.boxes import Array, Box, bounding_box, copied_into_box, full_box
 from COVIDSegLogic.imaging.regrid import labels_on_grid
 from COVIDSegLogic.imaging.volume import Grid, Volume
-from COVIDSegLogic.masks.kinds import KIND_TAG, SOURCE_TAG, Kind, Layer, UnknownSegmentError, kind_of
-from COVIDSegLogic.masks.labels import Labels, Source
+from COVIDSegLogic.masks.kinds import ESTIMATED_TAG, KIND_TAG, SOURCE_TAG, Kind, Layer, UnknownSegmentError, kind_of
+from COVIDSegLogic.masks.labels import Labels, Source, segment_tags
+from COVIDSegLogic.masks.lobes import add_lungs_of_lobes
 from COVIDSegLogic.support.errors import COVIDSegError
 
 from .volumes import ijk_to_ras, image_array, image_grid
@@ -98,6 +99,8 @@ class Segments:
             for found in (found for found in everything if found.kind == kind):
                 contested = before if self.is_split(kind.layer) else None
                 labels.paint(kind, *self._placed(found), found.segment.GetLabelValue(), contested)
+        labels.lobes_are_estimated = bool(self.tag(ESTIMATED_TAG))
+        add_lungs_of_lobes(labels)
         return labels
 
     def is_split(self, layer: Layer) -> bool:
@@ -121,7 +124,7 @@ class Segments:
             segment.AddRepresentation(_LABELMAP, image)
         for kind in labels.kinds_in(layer):
             if kind.label not in values.values():
-                self._add(kind, image)
+                self._add(kind, image, segment_tags(kind, labels))
         for found in self.of_layer(layer):
             if found.identifier not in values and found.image is not image:
                 segmentation.RemoveSegment(found.identifier)
@@ -156,18 +159,18 @@ class Segments:
         image.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
         return image
 
-    def _add(self, kind: Kind, image: Any) -> None:
+    def _add(self, kind: Kind, image: Any, tags: dict[str, str]) -> None:
         segmentation = self.node.GetSegmentation()
         segment = slicer.vtkSegment()
         segment.SetName(kind.title)
         segment.SetColor(*kind.colour)
-        segment.SetTerminology(kind.terminology)
-        segment.SetTag(KIND_TAG, kind.key)
+        for name, value in tags.items():
+            segment.SetTag(name, value)
         segment.SetLabelValue(kind.label)
         segment.AddRepresentation(_LABELMAP, image)
-        lungs = self.of_layer(Layer.LUNGS) if kind.layer == Layer.LESION else []
+        later = [found for layer in list(Layer)[list(Layer).index(kind.layer) + 1 :] for found in self.of_layer(layer)]
         identifier = segmentation.GenerateUniqueSegmentID() if segmentation.GetSegment(kind.key) else kind.key
-        segmentation.AddSegment(segment, identifier, lungs[0].identifier if lungs else "")
+        segmentation.AddSegment(segment, identifier, later[0].identifier if later else "")
 
     def outline_lungs(self) -> None:
         """A tint over the lungs would hide the faint ground-glass that the reader is looking for."""
@@ -175,6 +178,17 @@ class Segments:
         for found in self.of_layer(Layer.LUNGS):
             self.node.GetDisplayNode().SetSegmentOpacity2DFill(found.identifier, _LUNG_FILL_OPACITY)
             self.node.GetDisplayNode().SetSegmentOpacity3D(found.identifier, 0.15)
+
+    def show_lobes(self, shown: bool) -> None:
+        self.node.CreateDefaultDisplayNodes()
+        display = self.node.GetDisplayNode()
+        for found in self.of_layer(Layer.LOBES):
+            display.SetSegmentVisibility(found.identifier, shown)
+            display.SetSegmentOpacity2DFill(found.identifier, _LUNG_FILL_OPACITY)
+
+    def are_lobes_shown(self) -> bool:
+        display = self.node.GetDisplayNode()
+        return bool(display) and any(display.GetSegmentVisibility(one.identifier) for one in self.of_layer(Layer.LOBES))
 
     def _placed(self, found: SceneSegment) -> tuple[Array, Box]:
         volume = labelmap_volume(found.image)

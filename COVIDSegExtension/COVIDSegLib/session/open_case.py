@@ -50,6 +50,7 @@ class OpenCase:
         labels = case.sync()
         case.review = review if review.steps else review.drafted(labels, case.measure(labels).lesion_cm3)
         case.segments.outline_lungs()
+        case.segments.show_lobes(False)
         self._saved_draft = opened.draft.source if opened.draft else None
         self._saved_mark = self._mark()
         self._unsaved_since: float | None = None

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from COVIDSegLogic.findings.follow_up import Examination
-from COVIDSegLogic.findings.lobes import lobes_from_masks
+from COVIDSegLogic.findings.measurements import Measurements
 from COVIDSegLogic.imaging.boxes import Array
 from COVIDSegLogic.imaging.volume import Grid
 from COVIDSegLogic.io.layout import Output
+from COVIDSegLogic.masks.lobes import lobes_from_masks, with_lobes
 from COVIDSegLogic.support.errors import COVIDSegError
 from COVIDSegLogic.worker.client import Job
 
@@ -22,15 +23,24 @@ from ..scene.volumes import linear_transform, patient_grid, volume_of, voxel_vol
 from .session import Session
 
 
-def details_job(session: Session, lobes_node: Any) -> Job:
-    scan, labels, measurements = session.in_patients_space()
-    placing = _lobes_and_voxels(session, lobes_node)
-    return Job("details", {"scan": scan, "labels": labels, "partial": measurements.partial, **placing})
+def details_job(session: Session, measurements: Measurements) -> Job:
+    scan, labels = session.in_patients_space()
+    return Job(
+        "details", {"scan": scan, "labels": labels, "partial": measurements.partial, "voxel_mm3": _voxel_mm3(session)}
+    )
+
+
+def measured_with(session: Session, lobes_node: Any) -> Measurements:
+    """By another tool's lobes if the reader chose some, which leaves the case's own as they are."""
+    case, labels, measurements = session.finished_case()
+    if not lobes_node or lobes_node is case.node:
+        return measurements
+    return case.measure(with_lobes(labels, _lobes(lobes_node, session.volume, labels.grid)))
 
 
 def export_job(session: Session, parent: Path, asked: list[Output], lobes_node: Any) -> tuple[Job, Path]:
     """Into a new folder, so that no earlier export is overwritten."""
-    scan, labels, measurements = session.in_patients_space()
+    scan, labels = session.in_patients_space()
     folder = next(path for number in itertools.count(1) if not (path := parent / f"covidseg-{number}").exists())
     arguments = {
         "folder": folder,
@@ -39,10 +49,11 @@ def export_job(session: Session, parent: Path, asked: list[Output], lobes_node: 
         "dicom": dicom_paths(session.volume),
         "acquisition": acquisition_of(session.volume),
         "labels": labels,
-        "measurements": measurements,
+        "measurements": measured_with(session, lobes_node),
+        "voxel_mm3": _voxel_mm3(session),
         "review": session.review,
     }
-    return Job("export", arguments | _lobes_and_voxels(session, lobes_node)), folder
+    return Job("export", arguments), folder
 
 
 def comparing_job(session: Session, before: Path) -> Job:
@@ -50,10 +61,8 @@ def comparing_job(session: Session, before: Path) -> Job:
     return Job("compare", {"before": before, "after": Examination(measurements, acquisition_of(session.volume))})
 
 
-def _lobes_and_voxels(session: Session, lobes_node: Any) -> dict[str, Any]:
-    grid = volume_of(session.volume).grid
-    lobes = _lobes(lobes_node, session.volume, grid) if lobes_node else None
-    return {"lobes": lobes, "voxel_mm3": voxel_volumes(session.volume, grid)}
+def _voxel_mm3(session: Session) -> Array | float:
+    return voxel_volumes(session.volume, volume_of(session.volume).grid)
 
 
 def go_to(session: Session, lps: Sequence[float]) -> None:

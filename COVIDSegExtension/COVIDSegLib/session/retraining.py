@@ -23,7 +23,7 @@ _COMPARED = {
 
 
 def add_to_training_set(session: Session, dataset: str, patient_id: str = "") -> None:
-    scan, labels, _ = session.in_patients_space()
+    scan, labels = session.in_patients_space()
     patient = pseudonym(patient_id) if patient_id.strip() else acquisition_of(session.volume).patient
     arguments = {"scan": scan, "labels": labels, "patient": patient, "state": session.review.state}
     unused = session.review.state == ReviewState.DRAFT and labels.is_untouched_draft()

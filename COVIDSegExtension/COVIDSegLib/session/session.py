@@ -179,12 +179,12 @@ class Session:
             )
         return case, labels, measurements
 
-    def in_patients_space(self) -> tuple[Volume, Labels, Measurements]:
+    def in_patients_space(self) -> tuple[Volume, Labels]:
         """The finished case as it leaves Slicer, on the grid that its transform gives it."""
-        _, labels, measurements = self.finished_case()
+        _, labels, _ = self.finished_case()
         scan = volume_of(self.volume)
         grid = patient_grid(self.volume, scan.grid)
-        return Volume(scan.array, grid), dataclasses.replace(labels, grid=grid), measurements
+        return Volume(scan.array, grid), dataclasses.replace(labels, grid=grid)
 
     def close(self) -> None:
         self.select_volume(None)

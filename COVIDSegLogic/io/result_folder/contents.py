@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass, field
 
 from ...editing.sign_off import Review, ReviewState
-from ...findings.measurements import ModelUsed
+from ...findings.measurements import Measurements
 from ...imaging.identity import ScanIdentity
 from ..layout import Output
 
@@ -48,7 +48,8 @@ class Contents:
         return self.files[name].sha256 if name in self.files else None
 
 
-def work_version(labels_digest: str, model: ModelUsed | None, review: Review) -> str:
+def work_version(labels_digest: str, measurements: Measurements, review: Review) -> str:
     """Changes with anything that a report would show differently."""
     signatures = [(step.state, step.who, step.note) for step in review.steps if step.state != ReviewState.DRAFT]
-    return hashlib.sha256(json.dumps([labels_digest, model, signatures]).encode()).hexdigest()[:24]
+    sources = [measurements.model, measurements.lobes_estimated, measurements.severity_score]
+    return hashlib.sha256(json.dumps([labels_digest, sources, signatures]).encode()).hexdigest()[:24]

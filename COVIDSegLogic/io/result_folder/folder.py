@@ -103,14 +103,13 @@ class ResultFolder:
 
     def measurements(self, answers: Answers = None) -> Measurements:
         """Of the labels as they are now."""
-        if (
-            self.has_segmentation
-            and self._labels_are_as_recorded()
-            and self._is_ours(MEASUREMENTS_FILE)
-            and not answers
-        ):
-            return read_record(Measurements, self.path / MEASUREMENTS_FILE, MEASUREMENTS_VERSION)
-        return measure_labels(self.labels(answers=answers))
+        if not self._is_ours(MEASUREMENTS_FILE):
+            return measure_labels(self.labels(answers=answers))
+        stored = read_record(Measurements, self.path / MEASUREMENTS_FILE, MEASUREMENTS_VERSION)
+        if self.has_segmentation and self._labels_are_as_recorded() and not answers:
+            return stored
+        # Only the scan shows whether a round field of view cuts the lungs.
+        return measure_labels(self.labels(answers=answers), is_known_partial=stored.partial)
 
     def review_state(self) -> ReviewState:
         return self.review().state_for(self._labels_digest())
@@ -183,7 +182,9 @@ class ResultFolder:
         """`labels` are the draft's own."""
         self.check_replaceable()
         changes: dict[str, Any] = {"is_model_draft": True, "notices": (), "listing": listing or self.listing}
-        with self._storing(scan, draft.source.draft_digest, measurements, Review(), asked, changes) as update:
+        with self._storing(
+            scan, labels.digest(draft.source.draft_digest), measurements, Review(), asked, changes
+        ) as update:
             # Compression releases the interpreter, so the files are written side by side.
             with ThreadPoolExecutor(1) as pool:
                 writing = pool.submit(write_seg_nrrd, update.staging / SEGMENTATION_FILE, labels)
@@ -239,7 +240,7 @@ class ResultFolder:
         asked: Collection[Output],
         changes: dict[str, Any],
     ) -> Iterator[Update]:
-        version = work_version(labels_digest, measurements.model, review)
+        version = work_version(labels_digest, measurements, review)
         is_same_scan = scan is None or self.is_of(scan)
 
         def standing(contents: Contents) -> dict[str, WrittenFile]:

@@ -9,7 +9,7 @@ import numpy as np
 from ...editing.sign_off import Review
 from ...findings.measurements import MEASUREMENT_NAMES, MEASUREMENTS_VERSION, Measurements, measure_labels
 from ...imaging.orientation import Orientation
-from ...imaging.volume import Volume
+from ...imaging.volume import Volume, coarse_sample
 from ...masks.kinds import IGNORE, KIND_TAG, Layer
 from ...masks.labels import Labels
 from ...support.atomic import file_digest
@@ -39,7 +39,7 @@ def contents_found_in(folder: Path, review: Review) -> Contents:
     stored = read_record(Measurements, folder / MEASUREMENTS_FILE, MEASUREMENTS_VERSION)
     made_from = "unknown"
     if labels and _agree(stored, measure_labels(labels)):
-        made_from = work_version(labels.digest(), stored.model, review.as_of(labels, stored.lesion_cm3))
+        made_from = work_version(labels.digest(), stored, review.as_of(labels, stored.lesion_cm3))
     for name in (MEASUREMENTS_FILE, *(name for output in Output for name in output.file_names)):
         if _looks_like_ours(folder / name, labels):
             files[name] = WrittenFile(str(file_digest(folder / name)), made_from, name != MEASUREMENTS_FILE)
@@ -92,9 +92,11 @@ def labels_fit(path: Path, scan: Volume) -> bool:
         labels = labels_from_layers(path, layers, header, Labels.empty(scan.grid), ignored)
     except COVIDSegError:
         return False
-    every = tuple(slice(None, None, max(1, round(_STEP_MM / step))) for step in scan.grid.spacing)
-    lungs, dark = labels.lungs[every] > 0, scan.array[every] < _DARK_BELOW_HU
-    clear = lungs & (labels.lesion[every] == 0)
+    lungs, lesion, hu = (
+        coarse_sample(Volume(array, scan.grid), _STEP_MM) for array in (labels.lungs, labels.lesion, scan.array)
+    )
+    lungs, dark = lungs > 0, hu < _DARK_BELOW_HU
+    clear = lungs & (lesion == 0)
     in_plane = np.where(np.arange(3) == Orientation.of(scan.grid).order[0], 1, 5)
     rim = ndimage.maximum_filter(lungs, in_plane) & ~lungs
     return not (clear.any() and rim.any()) or dark[clear].mean() - dark[rim].mean() > _LEAST_CONTRAST

@@ -10,8 +10,9 @@ from COVIDSegLogic.editing.doubt import doubtful_regions
 from COVIDSegLogic.editing.revision import Revision
 from COVIDSegLogic.editing.sign_off import Review
 from COVIDSegLogic.io.training_cases import export_case
-from COVIDSegLogic.masks.draft import Draft
+from COVIDSegLogic.masks.draft import Draft, packed_lobes
 from COVIDSegLogic.masks.labels import Source
+from COVIDSegLogic.masks.lobes import lungs_of
 from COVIDSegLogic.masks.metrics import dice
 from COVIDSegLogic.support.pseudonyms import key_path, pseudonym
 
@@ -24,6 +25,7 @@ def random_draft(seed):
     shape = GRID.cropped(box).shape
     pattern = random.integers(1, 3, shape) if seed % 2 else 3
     packed = random.integers(256, size=shape) << 8 | pattern << 2 | random.integers(3, size=shape)
+    packed |= packed_lobes(*random.random((3, *shape)) > 0.5)
     return Draft(packed.astype(np.uint16), box, GRID, Source("m", str(seed)))
 
 
@@ -36,6 +38,7 @@ boxes = st.tuples(
 actions = st.one_of(
     st.tuples(st.just("lesion"), boxes, st.integers(0, 3)),
     st.tuples(st.just("lungs"), boxes, st.integers(0, 2)),
+    st.tuples(st.just("lobe"), boxes, st.integers(0, 5)),
     st.tuples(st.just("slide"), st.floats(0.05, 0.95)),
     st.tuples(st.just("run"), st.integers(0, 99)),
     st.tuples(st.just("reopen")),
@@ -54,12 +57,21 @@ def test_edits_hold_and_everything_else_follows_the_model(sequence):
             after[box] = value
             decided[action][after != before] = value
             revision = revision.absorbing(dataclasses.replace(revision.labels, **{action: after}))
+        elif action == "lobe":
+            box, value = arguments
+            before, after = revision.labels, revision.labels.lobes.copy()
+            after[box] = value
+            revision = revision.absorbing(dataclasses.replace(before, lobes=after))
+            assert np.array_equal(revision.labels.lobes[box], after[box] if value else before.lobes[box])
+            moved = revision.labels.lungs != before.lungs
+            decided["lungs"][moved & (after != before.lobes)] = lungs_of(after)[moved & (after != before.lobes)]
         elif action == "slide":
             revision = dataclasses.replace(revision, threshold=arguments[0])
         elif action == "run":
             revision = dataclasses.replace(revision, draft=random_draft(arguments[0]))
         else:
             revision = Revision.from_tag(revision.to_tag(), revision.draft)
+        assert np.array_equal(lungs_of(revision.labels.lobes), revision.labels.lungs)
         model = revision.draft.labels(revision.threshold)
         assert np.array_equal(revision.labels.lesion, np.where(decided["lesion"] >= 0, decided["lesion"], model.lesion))
         checked = (decided["lungs"] >= 0) | (decided["lesion"] <= 0)

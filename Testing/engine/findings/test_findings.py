@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 
@@ -8,11 +9,13 @@ import COVIDSegLogic as engine
 from COVIDSegLogic import COVIDSegError, Grid, Volume
 from COVIDSegLogic.findings.details import find_details
 from COVIDSegLogic.findings.lobes import lobe_points
+from COVIDSegLogic.findings.measurements import measure_labels
 from COVIDSegLogic.imaging.orientation import Orientation
 from COVIDSegLogic.io.nrrd import write_nrrd
 from COVIDSegLogic.io.seg_nrrd import write_seg_nrrd
-from COVIDSegLogic.masks.kinds import Kind
+from COVIDSegLogic.masks.kinds import LOBES, Kind
 from COVIDSegLogic.masks.labels import Labels
+from COVIDSegLogic.masks.lobes import with_lobes
 
 from ...dicom_variants import changed, save
 
@@ -62,14 +65,32 @@ def test_lesions_and_regions_in_any_orientation(boxes, orientation):
     )
     assert regions["central"]["lung_cm3"] == pytest.approx(30 * 30 * 60 / 100, rel=0.05)
     assert regions["central"]["lung_cm3"] + regions["peripheral"]["lung_cm3"] == pytest.approx(1200)
-    assert details["severity_score"] is details["lobes"] is None
 
 
 def test_lungs_that_are_cut_off_get_no_zones_and_no_score(boxes, lobes):
-    details = find_details(*boxes, partial=True, lobes=lobes)
+    details = find_details(*boxes, partial=True)
     assert "upper" not in details["regions"]
     assert details["lesions"][0]["position"] == "peripheral, back"
-    assert details["severity_score"] is None
+    cut = measure_labels(with_lobes(boxes[1], lobes).cropped(np.s_[5:32, 0:60, 0:100]))
+    assert (cut.partial, cut.severity_score, len(cut.lobes)) == (True, None, 5)
+
+
+@pytest.mark.parametrize("quarters", [1, 2, 3])
+def test_front_and_back_follow_the_lungs_when_the_header_has_the_patient_lying_otherwise(boxes, quarters):
+    scan, labels = boxes
+    hu, lesion, lungs = (np.rot90(array, quarters, (1, 2)) for array in (scan.array, labels.lesion, labels.lungs))
+    grid = Grid.axial(hu.shape, scan.grid.spacing)
+    details = find_details(Volume(hu, grid), Labels(lesion, lungs, grid, labels.kinds), partial=False)
+    assert [lesion.position for lesion in details.lesions] == ["lower, peripheral, back", "upper, central, front"]
+
+
+def test_lobes_alone_stand_for_the_lungs(boxes, lobes, tmp_path):
+    scan, labels = boxes
+    labels = dataclasses.replace(with_lobes(labels, lobes), kinds={Kind.GROUND_GLASS, Kind.CONSOLIDATION, *LOBES})
+    write_seg_nrrd(tmp_path / "labels.seg.nrrd", labels)
+    measured = engine.measure(scan, tmp_path / "labels.seg.nrrd")
+    assert (measured.left.lung_cm3, measured.right.lung_cm3) == pytest.approx((600, 600))
+    assert (measured.severity_score, measured.lobes_estimated) == (3, False)
 
 
 @pytest.mark.parametrize("form", ["lungmask", "TotalSegmentator", "folder", "named"])
@@ -113,7 +134,7 @@ def test_lobes_from_each_tool_give_the_severity_score(boxes, lobes, tmp_path, fo
 def test_what_is_not_lobes_gets_no_score(boxes, lobes):
     for wrong in (boxes[1].lungs, np.array([0, 3, 5, 1, 4, 2], np.uint8)[lobes], lobes * (lobes == 1)):
         with pytest.raises(COVIDSegError, match="lobes"):
-            find_details(*boxes, partial=False, lobes=wrong)
+            with_lobes(boxes[1], wrong)
 
 
 def test_the_scores_bands():

@@ -14,6 +14,7 @@ from COVIDSegLogic.inference.postprocessing import postprocessed
 from COVIDSegLogic.inference.preprocessing import normalised
 from COVIDSegLogic.io.label_files import read_labels
 from COVIDSegLogic.io.scan import read_scan
+from COVIDSegLogic.masks.kinds import LOBES
 from COVIDSegLogic.masks.metrics import dice
 from COVIDSegLogic.model.card import Postprocessing, read_card
 from COVIDSegLogic.model.catalogue import find_model
@@ -123,7 +124,7 @@ def test_a_gpu_out_of_memory_gets_smaller_batches_before_the_cpu(phantom, monkey
     assert attempts[0][1] > attempts[1][1] > attempts[2][1]
 
 
-@pytest.mark.parametrize("sound_batches", [0, 3], ids=["from the scout on", "from the lesions on"])
+@pytest.mark.parametrize("sound_batches", [0, 3], ids=["at once", "after some batches"])
 def test_half_precision_that_gives_nan_is_replaced_by_float32(phantom, monkeypatch, sound_batches):
     segmenter, halves = pipeline.Segmenter(), []
     probabilities = segmenter.model.probabilities
@@ -155,7 +156,7 @@ def test_weights_that_give_nan_are_named_and_not_taken_for_a_scan_without_lungs(
 
 def test_a_one_class_model_borrows_the_default_lungs(phantom, one_class_model):
     default, other = engine.segment(phantom[0]), engine.segment(phantom[0], model=one_class_model)
-    assert sorted(kind.title for kind in other.labels.kinds) == ["Left lung", "Lesion", "Right lung"]
+    assert sorted(kind.title for kind in other.labels.kinds - set(LOBES)) == ["Left lung", "Lesion", "Right lung"]
     assert np.array_equal(other.labels.lungs, default.labels.lungs)
     assert other.measurements["lesion_cm3"] == pytest.approx(default.measurements["lesion_cm3"], rel=0.01)
     assert other.measurements["consolidation_cm3"] is None

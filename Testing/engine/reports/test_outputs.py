@@ -14,6 +14,7 @@ import SimpleITK
 import COVIDSegLogic as engine
 from COVIDSegLogic import COVIDSegError
 from COVIDSegLogic.io.seg_nrrd import write_seg_nrrd
+from COVIDSegLogic.masks.kinds import LOBES
 
 from ...dicom_variants import changed, enhanced, save
 
@@ -35,7 +36,7 @@ def assert_dcmqi_reads(folder, labels):
     described = [
         entry for group in json.loads((back / "meta.json").read_text())["segmentAttributes"] for entry in group
     ]
-    kinds = {kind.title: kind for kind in labels.kinds if (labels.layer(kind.layer) == kind.label).any()}
+    kinds = {kind.title: kind for kind in labels.kinds - set(LOBES) if (labels.layer(kind.layer) == kind.label).any()}
     assert {entry["SegmentLabel"] for entry in described} >= kinds.keys()
     for number, entry in enumerate(described, 1):
         if kind := kinds.get(entry["SegmentLabel"]):
@@ -74,6 +75,8 @@ def test_every_output_is_right_and_only_pdf_and_dicom_name_the_patient(covidseg,
         "Draft",
         "Not a medical device",
         "Peripheral is",
+        f"CT severity score: {measurements.severity_score} of 25",
+        "Right middle lobe",
     ):
         assert expected in text
 
@@ -98,6 +101,11 @@ def test_every_output_is_right_and_only_pdf_and_dicom_name_the_patient(covidseg,
     assert volumes == pytest.approx(
         dict(zip(("Ground-glass", "Consolidation", "Left lung", "Right lung"), expected, strict=True))
     )
+    others = {
+        group.tracking_identifier: group.get_measurements() for group in report.content.get_image_measurement_groups()
+    }
+    assert others["All lesions"][-1].value == measurements.severity_score
+    assert others["Right middle lobe"][0].value == pytest.approx(measurements.lobes["right middle"].lung_cm3)
     dcmqi("tid1500reader", "--inputDICOM", out / "measurements.dcm", "--outputMetadata", tmp_path / "sr.json")
     groups = json.loads((tmp_path / "sr.json").read_text())["Measurements"]
     assert [float(group["measurementItems"][0]["value"]) for group in groups[:4]] == pytest.approx(expected)

@@ -1,0 +1,1 @@
+"""Training of the two 3D networks: the anatomy pass and the lobes."""
