@@ -23,7 +23,7 @@ from .workflows.measuring import measure_file, read_examination
 from .workflows.segmenting import Result, read_identified, segment_scan, segmenter_for
 
 if TYPE_CHECKING:
-    from .workflows.cohorts import CohortRow
+    from .workflows.cohorts import Cohort
 
 
 def _as_scan(scan: str | Path | Volume, series: str | None) -> Scan:
@@ -118,7 +118,7 @@ def batch(
     scheduler: str | None = None,
     progress: Progress = silent,
     **formats: bool,
-) -> list[CohortRow]:
+) -> Cohort:
     """Segment every scan in a folder, and return the rows of cohort.csv.
 
     Example: `[row["lesion_cm3"] for row in batch("studies", "results")]`
@@ -157,10 +157,14 @@ def experiment(name_or_file: str | Path, dataset: str | Path, output: str | Path
     return Path(module.run_experiment(name_or_file, Path(dataset), Path(output), **options))
 
 
-def import_dataset(source: str | Path, output: str | Path, *, progress: Progress = silent) -> int:
+def import_dataset(
+    source: str | Path, output: str | Path, *, answers: Mapping[str, str] | None = None, progress: Progress = silent
+) -> int:
     """Turn nnU-Net's layout, or one that a TOML file describes, into a data set. Returns its number of cases."""
     return int(
-        importlib.import_module(f"{TRAINING_PACKAGE}.data.layouts").import_dataset(Path(source), Path(output), progress)
+        importlib.import_module(f"{TRAINING_PACKAGE}.data.layouts").import_dataset(
+            Path(source), Path(output), answers, progress
+        )
     )
 
 

@@ -29,6 +29,9 @@ IS_SLICERS_PYTHON = importlib.util.find_spec("slicer_core") is not None
 # What never runs in Slicer, and slow tests of networks that the module's own tests run through the worker.
 NOT_FOR_SLICERS_PYTHON = {
     "real_slicer",
+    "test_anatomy.py",
+    "test_any_sequence.py",
+    "test_awkward_scans.py",
     "test_cmake.py",
     "test_cohorts.py",
     "test_geometry.py",

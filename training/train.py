@@ -10,7 +10,7 @@ from typing import Any
 
 from COVIDSegLogic.inference.model import Model
 from COVIDSegLogic.inference.pipeline import Segmenter
-from COVIDSegLogic.io.label_files import Answers
+from COVIDSegLogic.io.labels.reader import Answers
 from COVIDSegLogic.masks.labels import Labels
 from COVIDSegLogic.model.card import CARD_FILE, Card, read_card
 from COVIDSegLogic.model.catalogue import DEFAULT_MODEL, find_model
@@ -20,11 +20,11 @@ from COVIDSegLogic.support.progress import Progress, portion, silent
 
 from .data.collection import TrainingCase, collect, load_case
 from .data.dataset import find_cases
-from .data.splits import patients_to_test
+from .data.splits import patients_to_test, with_merged_test_patients
 from .fit import processes
 from .fit.checkpoint import Position
 from .fit.fitting import Fitting, new_network, save_model
-from .recipes.recipe import Recipe, load_recipe
+from .recipes.recipe import Recipe, is_bundled, load_recipe
 from .scores.scoring import Scores, score_labels, summary, verdict
 
 
@@ -57,6 +57,9 @@ def train(
     parent = None if start_from is None else Model.load(start_from)
     settings = _settle(recipe, architecture, parent)
     cases = find_cases(Path(dataset))
+    if recipe and is_bundled(recipe) and {case.patient for case in cases}.isdisjoint(settings.data.test_patients):
+        # A bundled recipe names patients of the public data, which this is not.
+        settings = dataclasses.replace(settings, data=dataclasses.replace(settings.data, test_patients=()))
 
     def report(share: float, position: Position) -> None:
         if on_losses:
@@ -135,7 +138,9 @@ def _split(
 ) -> tuple[list[TrainingCase], list[TrainingCase]]:
     known = set(parent.card.fingerprints if parent else ())
     seen = {member.prepared.patient for member in members if member.fingerprint in known}
-    left_out = patients_to_test({member.prepared.patient for member in members}, seen, recipe.data, recipe.seed)
+    patients = [member.prepared.patient for member in members]
+    settings = with_merged_test_patients(recipe.data, [member.case.patient for member in members], patients)
+    left_out = patients_to_test(set(patients), seen, settings, recipe.seed)
     learnt = [member for member in members if member.prepared.patient not in left_out]
     if not learnt:
         raise COVIDSegError("Every patient is a test patient, so none is left to train on. Change the recipe.")

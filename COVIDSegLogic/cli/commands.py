@@ -60,7 +60,7 @@ def demo(output: OutputFolder = Path("covidseg-demo"), device: Device = "auto") 
 @command
 def measure(
     scan: ScanPath,
-    labels: Annotated[Path, typer.Argument(help="A .seg.nrrd, a label map, or a folder of masks.")],
+    labels: Annotated[Path, typer.Argument(help="A .seg.nrrd, a label map, a DICOM SEG or a folder of masks.")],
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A folder for the figures and outputs.")] = None,
     series: SeriesLabel = None,
     segments: Segments = None,
@@ -101,9 +101,13 @@ def batch(
         rows = engine.batch(
             folder, output, model=model, device=device, scheduler=scheduler, progress=progress, **formats
         )
+    if rows.passed_over:
+        typer.echo(
+            f"Passed over as no scan: {len(rows.passed_over)} files or folders, listed in {output / 'passed-over.csv'}"
+        )
     if failed := sum(row.status == "failed" for row in rows):
         raise COVIDSegError(f"{failed} of {len(rows)} scans failed. {output / 'cohort.csv'} gives each one's reason.")
-    typer.echo(f"All {len(rows)} scans are in {output / 'cohort.csv'}")
+    typer.echo(f"The {len(rows)} scans are in {output / 'cohort.csv'}")
 
 
 @command
@@ -192,10 +196,11 @@ def experiment(
 def import_dataset(
     source: Annotated[Path, typer.Argument(help="An nnU-Net data set's folder, or a TOML file of file patterns.")],
     output: OutputFolder,
+    segments: Segments = None,
 ) -> None:
     """Turn data in another layout into a data set."""
     with progress_display() as progress:
-        count = engine.import_dataset(source, output, progress=progress)
+        count = engine.import_dataset(source, output, answers=answers_from(segments), progress=progress)
     typer.echo(f"Wrote {count} cases to {output}")
 
 
@@ -203,11 +208,16 @@ def import_dataset(
 def evaluate(prediction: Path, truth: Path, segments: Segments = None, as_json: AsJson = False) -> None:
     """Score predicted lesions against true ones: two files, or two folders of cases."""
     scores = engine.evaluate(prediction, truth, answers=answers_from(segments))
+    say(scores.notices)
     if as_json:
-        print_json(scores)
+        print_json(dataclasses.replace(scores, notices=[]))
     else:
         print_table(
-            [[key, "–" if value is None else f"{value:.3f}"] for key, value in scores.items() if key != "cases"]
+            [
+                [key, "–" if value is None else f"{value:.3f}"]
+                for key, value in scores.items()
+                if key not in ("cases", "notices")
+            ]
         )
 
 

@@ -21,7 +21,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-ScanPath = Annotated[Path, typer.Argument(metavar="SCAN", help="A NIfTI or NRRD file, or a DICOM folder or zip.")]
+ScanPath = Annotated[
+    Path, typer.Argument(metavar="SCAN", help="A NIfTI, NRRD or MetaImage file, or a DICOM folder or zip.")
+]
 OutputFolder = Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")]
 ModelName = Annotated[str, typer.Option(help="A model's name or folder.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]

@@ -14,6 +14,7 @@ from ..support.errors import COVIDSegError
 from ..support.records import OMITTED_WHEN_EMPTY, Record
 from .coverage import is_cut_by_edge, is_cut_by_field_of_view
 from .lobes import Involvement, involvement_by_lobe, severity_score
+from .plausibility import check_possible
 
 MEASUREMENTS_VERSION = 1
 _VALUES = 4
@@ -78,7 +79,7 @@ def measure_labels(
     With `scan`, lungs that a round field of view cuts are found to be partial too.
     """
     if labels.lesion.max() == UNLABELLED:
-        raise COVIDSegError("Some slices of these labels are marked as not drawn (255), so they have no volume.")
+        raise COVIDSegError("Parts of these labels are marked as not drawn, so they have no volume.")
     has_lungs = 0 < labels.lungs.max() < UNLABELLED
     lungs = labels.lungs if has_lungs else np.zeros_like(labels.lungs)
     mm3 = np.broadcast_to(labels.grid.voxel_mm3 if voxel_mm3 is None else voxel_mm3, len(lungs))
@@ -108,9 +109,10 @@ def measure_labels(
             involvement_percent=100 * lesion / lung if lung else None,
         )
 
-    source = labels.source
+    source, both = labels.source, volumes(list(range(_VALUES)))
+    check_possible(labels, both.lesion_cm3 or 0, both.lung_cm3)
     return Measurements(
-        **volumes(list(range(_VALUES))).as_arguments(),
+        **both.as_arguments(),
         left=volumes([Kind.LEFT_LUNG.label]) if has_sides else Volumes(),
         right=volumes([Kind.RIGHT_LUNG.label]) if has_sides else Volumes(),
         far_from_lungs_cm3=float(cm3[1:, 0].sum()) if has_lungs else None,

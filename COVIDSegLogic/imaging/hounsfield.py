@@ -13,6 +13,7 @@ AIR_HU = -1024
 LUNG_WINDOW_HU = (-1350, 150)
 _FIELD_OF_VIEW_MM = (80, 1200)
 _SAMPLES_PER_AXIS = 64
+_MOST_DENSE_BONE = 0.1
 
 
 def _sample(scan: Volume) -> Array:
@@ -32,6 +33,12 @@ def check_ct(scan: Volume) -> None:
         raise COVIDSegError(
             f"{values}, as in an 8-bit picture, a mask or a normalised image, not Hounsfield units. "
             "Use the original CT."
+        )
+    # Soft tissue is near 1000 then, where a CT in Hounsfield units has only a little bone.
+    if np.mean(np.abs(sample - 1000) < 150) > _MOST_DENSE_BONE and np.mean(np.abs(sample) < 300) > _MOST_DENSE_BONE:
+        raise COVIDSegError(
+            f"{values}, with air near 0 and soft tissue near 1000, so they are not Hounsfield units: the CT's "
+            "rescale slope and intercept were never applied. Use the original CT DICOM series."
         )
     if np.mean((sample > -1100) & (sample < -500)) < 0.002:
         if np.median(sample[sample > -500]) < 200 and np.mean((sample > -500) & (sample < -20)) > 0.02:

@@ -45,6 +45,12 @@ class Orientation:
 
 
 NO_TURN = Orientation((0, 1, 2), ())
+ALL_ORIENTATIONS = tuple(
+    Orientation(order, flipped)
+    for order in itertools.permutations(range(3))
+    for count in range(4)
+    for flipped in itertools.combinations(range(3), count)
+)
 
 
 def upright(volume: Volume) -> Volume:

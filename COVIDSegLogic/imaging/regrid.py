@@ -40,3 +40,19 @@ def _nearest(labels: Volume, grid: Grid) -> tuple[Array, Box]:
     return ndimage.affine_transform(
         labels.array, matrix, output_shape=box_shape(box), order=0, mode="grid-constant"
     ), box
+
+
+def outside_cm3(labels: Volume, value: int, grid: Grid) -> float:
+    """How much of the voxels with this value lies beyond `grid`, and would be lost in placing them on it."""
+    to_grid = np.linalg.inv(grid.affine) @ labels.grid.affine
+    # A voxel that overlaps the edge is not lost.
+    slack = 0.499 * (1 + np.abs(to_grid[:3, :3]).sum(axis=1))
+
+    def count_outside(indices: Array) -> int:
+        there = indices @ to_grid[:3, :3].T + to_grid[:3, 3]
+        return int(np.count_nonzero(((there < -slack) | (there > np.subtract(grid.shape, 1) + slack)).any(axis=1)))
+
+    if not count_outside(labels.grid.corners):
+        return 0.0
+    planes = (np.insert(np.argwhere(plane == value), 0, index, axis=1) for index, plane in enumerate(labels.array))
+    return sum(map(count_outside, planes)) * labels.grid.voxel_mm3 / 1000

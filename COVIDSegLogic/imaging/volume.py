@@ -20,6 +20,8 @@ MAX_VOXELS = 8 * 2**30
 
 def check_size(shape: Sequence[int], source: str) -> None:
     """Refuse from the header, before any memory is spent."""
+    if min(shape, default=0) < 1:
+        raise COVIDSegError(f"{source} holds no voxels. Export it again.")
     if np.prod(shape, dtype=float) > MAX_VOXELS:
         size = " × ".join(map(str, shape))
         raise COVIDSegError(f"{source} has {size} voxels; the limit is {MAX_VOXELS:,}. Crop it to the chest.")
@@ -33,7 +35,7 @@ class Grid:
     affine: Array
 
     def __post_init__(self) -> None:
-        if not np.isfinite(self.affine).all() or self.voxel_mm3 == 0:
+        if not np.isfinite(self.affine).all() or not 0 < self.voxel_mm3 < np.inf:
             raise COVIDSegError("The image has no valid voxel size. Export it again with its geometry.")
 
     @classmethod

@@ -13,7 +13,7 @@ from ..masks.draft import Draft
 from ..masks.labels import Labels
 from ..model.card import read_card
 from ..model.catalogue import DEFAULT_MODEL, find_model
-from ..support.errors import NotANumberError, one_line
+from ..support.errors import NoLungsError, NotANumberError, one_line
 from ..support.logs import log, log_failure
 from ..support.progress import Progress, silent
 from .devices import CPU, choose_device, fast_precision
@@ -87,6 +87,9 @@ class Segmenter:
                 else:
                     draft, labels = run.unmasked_draft(self.model, announcing).with_labels_digest()
                 return Outcome(draft, labels, where.type, notices + run.notices)
+            except NoLungsError as error:
+                spacing = " × ".join(f"{step:.3g}" for step in scan.grid.spacing[::-1])
+                raise NoLungsError(f", whose voxel spacing is {spacing} mm") from error
             except NotANumberError:
                 if precision != torch.float32:
                     # GTX 16 cards offer half precision, but their convolutions give NaN in it.

@@ -6,7 +6,7 @@ from ..imaging.volume import Grid
 from ..masks.draft import Draft
 from ..masks.labels import Source
 from ..support.errors import COVIDSegError
-from .images import read_layers
+from .images import read_image_file
 from .nrrd import write_nrrd
 
 _SOURCE_FIELD = "COVIDSeg_Source"
@@ -17,7 +17,7 @@ def write_draft(path: Path, draft: Draft) -> None:
 
 
 def read_draft(path: Path, grid: Grid) -> Draft:
-    layers, header = read_layers(path)
-    if not (source := Source.from_tag(header.get(_SOURCE_FIELD, ""))):
+    file = read_image_file(path)
+    if not (source := Source.from_tag(file.fields.get(_SOURCE_FIELD, ""))):
         raise COVIDSegError(f"{path} does not hold probabilities that this COVIDSeg can read. Segment again.")
-    return Draft.from_volume(layers[0], grid, source)
+    return Draft.from_volume(file.layers[0], grid, source)

@@ -1,20 +1,24 @@
-"""Read an image file of either format."""
+"""Read an image file of any format."""
 
 from pathlib import Path
-from typing import Any
 
 from ..imaging.volume import Volume
 from ..support.errors import COVIDSegError, one_line
+from .image_file import ImageFile
 
 _NIFTI = (".nii", ".nii.gz")
 _NRRD = (".nrrd", ".nhdr")
+_METAIMAGE = (".mha", ".mhd")
+_ENDINGS = _NIFTI + _NRRD + _METAIMAGE
+DETACHED_HEADERS = (".nhdr", ".mhd")
+"""Their voxels are in another file."""
 
 
 def image_stem(path: Path) -> str | None:
-    """The name without its ending, or None if this is not a NIfTI or NRRD file."""
+    """The name without its ending, or None if this is not an image file."""
     if path.name.startswith("."):
         return None
-    return next((path.name[: -len(end)] for end in _NIFTI + _NRRD if path.name.lower().endswith(end)), None)
+    return next((path.name[: -len(end)] for end in _ENDINGS if path.name.lower().endswith(end)), None)
 
 
 def image_files(folder: Path) -> dict[str, Path]:
@@ -26,17 +30,21 @@ def image_files(folder: Path) -> dict[str, Path]:
     return found
 
 
-def read_layers(path: Path) -> tuple[list[Volume], dict[str, Any]]:
-    """An image's layers, and its header if it is a NRRD file."""
+def read_image_file(path: Path) -> ImageFile:
     if not path.is_file():
         raise COVIDSegError(f"There is no file {path}. Check the path.")
-    if not path.name.lower().endswith(_NIFTI + _NRRD):
-        raise COVIDSegError(f"{path} is not a NIfTI or NRRD file. Give one that ends in {', '.join(_NIFTI + _NRRD)}.")
+    name = path.name.lower()
+    if not name.endswith(_ENDINGS):
+        raise COVIDSegError(f"{path} is not an image file. Give one that ends in {', '.join(_ENDINGS)}.")
     try:
-        if path.name.lower().endswith(_NIFTI):
+        if name.endswith(_NIFTI):
             from .nifti import read_nifti
 
-            return [read_nifti(path)], {}
+            return read_nifti(path)
+        if name.endswith(_METAIMAGE):
+            from .metaimage import read_metaimage
+
+            return ImageFile(read_metaimage(path))
         from .nrrd import read_nrrd
 
         return read_nrrd(path)
@@ -47,7 +55,12 @@ def read_layers(path: Path) -> tuple[list[Volume], dict[str, Any]]:
 
 
 def read_image(path: Path) -> Volume:
-    layers, _ = read_layers(path)
-    if len(layers) > 1:
-        raise COVIDSegError(f"{path} has {len(layers)} values to a voxel, so it is not a CT. Export one 3D volume.")
-    return layers[0]
+    """A scan, which must have one value to a voxel and an orientation."""
+    file = read_image_file(path)
+    if len(file.layers) != 1:
+        raise COVIDSegError(
+            f"{path} has {len(file.layers)} values to a voxel, so it is not a CT. Export one 3D volume."
+        )
+    if not file.has_orientation:
+        raise COVIDSegError(f"{path} has no orientation, so left and right are unknown. Convert it from DICOM again.")
+    return file.layers[0]

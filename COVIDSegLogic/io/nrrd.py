@@ -12,6 +12,7 @@ from isal import igzip
 from ..imaging.boxes import Array
 from ..imaging.volume import Grid, Volume, check_size
 from ..support.errors import COVIDSegError
+from .image_file import ImageFile
 
 _TO_LPS = {
     "left-posterior-superior": (1, 1, 1),
@@ -24,8 +25,7 @@ _PLACING_FIELDS = {"data file", "datafile", "line skip", "lineskip", "byte skip"
 _TYPES = {"float32": "float", "float64": "double"}
 
 
-def read_nrrd(path: Path) -> tuple[list[Volume], dict[str, Any]]:
-    """Each layer, and the header."""
+def read_nrrd(path: Path) -> ImageFile:
     with path.open("rb") as stream:
         # pynrrd drops bytes that are not ASCII, but takes text as it is, and Slicer writes names in UTF-8.
         lines = []
@@ -33,8 +33,9 @@ def read_nrrd(path: Path) -> tuple[list[Volume], dict[str, Any]]:
             lines.append(line.decode("utf-8"))
         header = nrrd.read_header(lines)
         check_size(header["sizes"].tolist(), str(path))
-        if str(header.get("space")).lower() not in _TO_LPS or "space directions" not in header:
-            raise COVIDSegError(f"{path} has no anatomical space, so left and right are unknown. Export it again.")
+        has_orientation = str(header.get("space")).lower() in _TO_LPS and "space directions" in header
+        if not has_orientation:
+            header |= _bare_geometry(header["sizes"])
         if header["encoding"] == "gzip" and not header.keys() & _PLACING_FIELDS:
             array = _inflated(header, stream)
         else:
@@ -48,7 +49,14 @@ def read_nrrd(path: Path) -> tuple[list[Volume], dict[str, Any]]:
     ijk_to_lps = np.eye(4)
     ijk_to_lps[:3] = scale[:, None] * np.column_stack([*directions[spatial], header.get("space origin", np.zeros(3))])
     grid = Grid.from_ijk(layers.shape[1:], ijk_to_lps)
-    return [Volume(np.ascontiguousarray(layer, layer.dtype.newbyteorder("=")), grid) for layer in layers], header
+    volumes = [Volume(np.ascontiguousarray(layer, layer.dtype.newbyteorder("=")), grid) for layer in layers]
+    return ImageFile(volumes, header, has_orientation)
+
+
+def _bare_geometry(sizes: Array) -> dict[str, Any]:
+    """Of four axes, the shortest holds the layers."""
+    directions = np.insert(np.eye(3), sizes.argmin(), np.nan, axis=0) if len(sizes) == 4 else np.eye(len(sizes), 3)
+    return {"space": "LPS", "space directions": directions, "space origin": np.zeros(3), "space units": ["mm"]}
 
 
 def _inflated(header: dict[str, Any], stream: BinaryIO) -> Array:

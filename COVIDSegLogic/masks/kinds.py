@@ -1,7 +1,6 @@
 """The product's segments: their names, colours and codes, and how to know them in other people's files."""
 
 import re
-from collections.abc import Mapping
 from enum import Enum, StrEnum
 from typing import NamedTuple
 
@@ -11,6 +10,8 @@ KIND_TAG = "COVIDSeg.Kind"
 SOURCE_TAG = "COVIDSeg.Source"
 ESTIMATED_TAG = "COVIDSeg.Estimated"
 IGNORE = "ignore"
+NOT_DRAWN = "not-drawn"
+"""Marks voxels that nobody has labelled, which stay out of losses and scores."""
 
 
 class Layer(StrEnum):
@@ -64,12 +65,12 @@ class Kind(Enum):
         label: int,
         colour: tuple[float, float, float],
         code: Code,
-        modifier: Code | None = None,
+        side: Code | None = None,
     ) -> None:
         """`label` is the value that its voxels have in their layer."""
         self.title, self.layer, self.label = title, layer, label
         self.colour, self.code = colour, code
-        self.modifier: Code | None = modifier
+        self.side = side
         self.key = title.lower().replace(" ", "-")
 
     @property
@@ -79,7 +80,7 @@ class Kind(Enum):
     @property
     def terminology(self) -> str:
         """Slicer's seven fields: list, category, type, modifier, region list, region, region modifier."""
-        codes = (self.category, self.code, self.modifier, LUNG_CODE if self.layer == Layer.LESION else None)
+        codes = (self.category, self.code, self.side, LUNG_CODE if self.layer == Layer.LESION else None)
         category, kind, modifier, region = ("^".join(code or ("", "", "")) for code in codes)
         return (
             f"Segmentation category and type - DICOM master list~{category}~{kind}~{modifier}"
@@ -115,12 +116,11 @@ def lobe_named(name: str) -> Kind | None:
     return None
 
 
-def kind_of(name: str, tag: str = "", answers: Mapping[str, str] | None = None) -> Kind | None:
-    """What a segment is, by the user's answer, else its tag, else its name; None if it is known to be neither.
+def kind_of(name: str, key: str = "") -> Kind | None:
+    """What a segment is, by `key` (the user's answer or its tag), else by its name; None if it is known to be neither.
 
     Raises UnknownSegmentError rather than guess.
     """
-    key = (answers or {}).get(name, tag)
     if key == IGNORE:
         return None
     if key in _BY_KEY:
@@ -131,9 +131,14 @@ def kind_of(name: str, tag: str = "", answers: Mapping[str, str] | None = None) 
     for pattern, kind in _NAMES.items():
         if not key and re.fullmatch(pattern, letters):
             return kind
-    raise UnknownSegmentError(
-        f"What is the segment {name!r}? Rename it, or answer with --segment '{name}=KIND', "
-        f"where KIND is one of {', '.join(_BY_KEY)}, {IGNORE}."
+    raise UnknownSegmentError(question_about(name))
+
+
+def question_about(name: str, amount: str = "") -> str:
+    keys = [kind.key for kind in Kind if kind.layer != Layer.LOBES]
+    return (
+        f"What is the segment {name!r}{amount}? Rename it, or answer with --segment '{name}=KIND', "
+        f"where KIND is one of {', '.join(keys)}, {IGNORE}, {NOT_DRAWN}."
     )
 
 

@@ -38,7 +38,7 @@ class Source:
 
 @dataclass(eq=False)
 class Labels:
-    """Layers of `Kind.label`. Training labels may hold UNLABELLED on slices that nobody drew."""
+    """Layers of `Kind.label`. Training labels may hold UNLABELLED on voxels that nobody drew."""
 
     lesion: Array
     lungs: Array
@@ -49,6 +49,8 @@ class Labels:
     lobes: Array | None = None
     lobes_are_estimated: bool = False
     """They rest on the lungs' shape alone."""
+    notices: list[str] = field(default_factory=list)
+    """What the user should know of how they were read."""
 
     @classmethod
     def empty(cls, grid: Grid) -> Labels:

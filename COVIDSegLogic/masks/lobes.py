@@ -72,13 +72,13 @@ def with_lobes(labels: Labels, lobes: Array) -> Labels:
     return dataclasses.replace(labels, lobes=fitted, lobes_are_estimated=False, kinds=labels.kinds | set(LOBES))
 
 
-def lobes_from_masks(masks: Iterable[tuple[str, Volume, int | None]], grid: Grid) -> Array:
-    """Each is a name, an image, and the label in it, or None for all that is above zero."""
+def lobes_from_masks(masks: Iterable[tuple[str, Volume, int]], grid: Grid) -> Array:
+    """Each is a name, an image, and the label in it."""
     lobes = np.zeros(grid.shape, np.uint8)
     for name, image, value in masks:
         if lobe := lobe_named(name):
             array, box = labels_on_grid(image, grid)
-            lobes[box][array > 0 if value is None else array == value] = lobe.label
+            lobes[box][array == value] = lobe.label
     if not lobes.any():
         raise COVIDSegError("No segment there is named as a lobe. Name them like 'left upper lobe'.")
     return lobes

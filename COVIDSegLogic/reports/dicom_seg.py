@@ -1,12 +1,10 @@
 """A DICOM Segmentation of the source series."""
 
-import hashlib
 import warnings
 from typing import Any
 
 import highdicom
 import numpy as np
-from pydicom import uid
 from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
 
@@ -15,24 +13,11 @@ from ..imaging.boxes import Array, copied_into_box, full_box
 from ..imaging.orientation import Orientation
 from ..imaging.regrid import labels_on_grid
 from ..imaging.volume import Volume
-from ..io.dicom.series import Series, text
+from ..io.dicom.series import Series
 from ..io.scan import Scan
 from ..masks.kinds import DRAWN_LAYERS, LUNG_CODE, Code, Kind, Layer
 from ..masks.labels import Labels
 
-# highdicom copies these from the source, and de-identified series often lack them.
-_MAY_BE_EMPTY = (
-    "PatientID",
-    "PatientName",
-    "PatientBirthDate",
-    "PatientSex",
-    "AccessionNumber",
-    "StudyID",
-    "StudyDate",
-    "StudyTime",
-    "ReferringPhysicianName",
-    "PositionReferenceIndicator",
-)
 EQUIPMENT: dict[str, Any] = {
     "manufacturer": "COVIDSeg",
     "manufacturer_model_name": "COVIDSeg",
@@ -50,46 +35,12 @@ def segment_kinds(labels: Labels) -> list[Kind]:
     return [kind for layer in DRAWN_LAYERS for kind in labels.kinds_in(layer)]
 
 
-def source_images(series: Series) -> tuple[list[Dataset], list[str]]:
-    """The series' headers, made fit to refer to, and what the user should know of that."""
-    sources = [_shallow_copy(header) for header in {id(frame.header): frame.header for frame in series.frames}.values()]
-    mended = set()
-    for source in sources:
-        for keyword in _MAY_BE_EMPTY:
-            source.setdefault(keyword, None)
-        if source.PatientSex not in ("M", "F", "O"):
-            source.add_new("PatientSex", "CS", None)
-        study = [text(source, keyword) for keyword in ("PatientID", "StudyDate", "StudyTime", "StudyInstanceUID")]
-        own = [text(source, keyword) for keyword in ("SeriesInstanceUID", "SeriesNumber", "ImagePositionPatient")]
-        for keyword, parts in (
-            ("StudyInstanceUID", []),
-            ("FrameOfReferenceUID", []),
-            ("SeriesInstanceUID", own[:2]),
-            ("SOPInstanceUID", own),
-        ):
-            if not uid.UID(text(source, keyword), validation_mode=0).is_valid:
-                digest = hashlib.sha256("|".join([keyword, *study, *parts]).encode()).digest()
-                source.add_new(keyword, "UI", f"2.25.{int.from_bytes(digest[:16])}")
-                mended.add(keyword)
-    notice = (
-        f"The source has no valid {', '.join(sorted(mended))}, "
-        "so the DICOM output has new ones and a PACS may not link it."
-    )
-    return sources, [notice] * bool(mended)
-
-
-def _shallow_copy(header: Dataset) -> Dataset:
-    """Its elements are shared, so replace them rather than set them. A deep copy is slow."""
-    copied = Dataset(header)
-    copied.file_meta = header.file_meta
-    return copied
-
-
 def algorithm_type(labels: Labels) -> str:
     return "MANUAL" if not labels.source else "AUTOMATIC" if labels.is_untouched_draft() else "SEMIAUTOMATIC"
 
 
 def build_segmentation(scan: Scan, labels: Labels, sources: list[Dataset]) -> highdicom.seg.Segmentation:
+    assert scan.series
     kinds, how = segment_kinds(labels), algorithm_type(labels)
     model = f"model {labels.source.model_hash[:12]}" if labels.source else None
     algorithm = highdicom.AlgorithmIdentificationSequence(
@@ -110,15 +61,15 @@ def build_segmentation(scan: Scan, labels: Labels, sources: list[Dataset]) -> hi
             anatomic_regions=[concept(LUNG_CODE)] if kind.layer == Layer.LESION else None,
             display_color=highdicom.color.CIELabColor.from_rgb(*(round(255 * part) for part in kind.colour)),
         )
-        if kind.modifier:
+        if kind.side:
             description.SegmentedPropertyTypeCodeSequence[0].SegmentedPropertyTypeModifierCodeSequence = [
-                concept(kind.modifier)
+                concept(kind.side)
             ]
         descriptions.append(description)
     with warnings.catch_warnings():
         # They quote the source's malformed values, which may be the patient's name.
         warnings.simplefilter("ignore")
-        return highdicom.seg.Segmentation(
+        segmentation = highdicom.seg.Segmentation(
             sources,
             np.moveaxis(masks, 0, -1),
             "BINARY",
@@ -131,6 +82,15 @@ def build_segmentation(scan: Scan, labels: Labels, sources: list[Dataset]) -> hi
             series_description="COVIDSeg segmentation (research use)",
             **EQUIPMENT,
         )
+    # Afterwards, because highdicom puts the source's in place of any that it is given.
+    segmentation.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence = _pixel_measures(scan.series)
+    return segmentation
+
+
+def _pixel_measures(series: Series) -> highdicom.PixelMeasuresSequence:
+    """Readers take a voxel's volume from these, so they give the true step, whatever the source says of itself."""
+    step_mm = round(series.step_mm or 1, 6)
+    return highdicom.PixelMeasuresSequence(series.frames[0].pixel_mm, step_mm, step_mm)
 
 
 def _on_source_frames(scan: Scan, labels: Labels, layer: Layer) -> Array:

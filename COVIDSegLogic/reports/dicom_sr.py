@@ -45,7 +45,7 @@ def build_report(segmentation: Dataset, sources: list[Dataset], labels: Labels, 
                 source_series=sr.SourceSeriesForSegmentation(sources[0].SeriesInstanceUID),
             ),
             finding_type=concept(kind.code),
-            finding_sites=[sr.FindingSite(concept(LUNG_CODE), concept(kind.modifier) if kind.modifier else None)],
+            finding_sites=[sr.FindingSite(concept(LUNG_CODE), concept(kind.side) if kind.side else None)],
             measurements=_measurements(kind, measurements),
             qualitative_evaluations=evaluations,
         )
@@ -89,7 +89,7 @@ def _lobe_groups(measurements: Measurements) -> list[Any]:
     return [
         sr.MeasurementsAndQualitativeEvaluations(
             sr.TrackingIdentifier(highdicom.UID(), kind.title),
-            finding_sites=[sr.FindingSite(concept(kind.code), concept(kind.modifier) if kind.modifier else None)],
+            finding_sites=[sr.FindingSite(concept(kind.code), concept(kind.side) if kind.side else None)],
             measurements=[_volume(lobe.lung_cm3), *_involvement(lobe)],
             qualitative_evaluations=[sr.QualitativeEvaluation(_own("ESTIMATED", "Estimated from shape"), estimated)],
         )

@@ -62,7 +62,8 @@ def write_output(output: Output, folder: Path, case: Reportable) -> list[str]:
 
 
 def _write_dicom(paths: list[Path], case: Reportable) -> list[str]:
-    from .dicom_seg import build_segmentation, source_images
+    from .dicom_seg import build_segmentation
+    from .dicom_sources import source_images
     from .dicom_sr import build_report
 
     scan = case.as_read or case.scan

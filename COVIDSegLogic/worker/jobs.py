@@ -8,6 +8,7 @@ from .. import api
 from ..findings.acquisition import Acquisition
 from ..findings.details import Details, find_details
 from ..findings.follow_up import Examination, FollowUp, compare_examinations
+from ..findings.measurements import measure_labels
 from ..imaging.volume import Volume
 from ..io.dicom.reading import read_dicom_files
 from ..io.layout import Output
@@ -32,6 +33,7 @@ def warm_up(report: Report, model: str) -> None:
 def segment(report: Report, scan: Volume, model: str, device: str) -> Segmented:
     report(0, "Loading the model")
     outcome = segmenter_for(model).segment(scan, device, report)
+    measure_labels(outcome.labels, scan=scan)  # Lungs that no person has must not reach the scene.
     return Segmented(outcome.draft, outcome.device, outcome.notices)
 
 

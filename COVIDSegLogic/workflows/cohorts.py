@@ -15,6 +15,7 @@ from ..io.layout import Output
 from ..io.result_folder.contents import Listing
 from ..io.result_folder.folder import ResultFolder
 from ..io.scan import Scan
+from ..io.scan_search import Reason, find_scans
 from ..model.card import read_card
 from ..reports.tables import FLAT_COLUMNS, flat_measurements, write_csv
 from ..support.atomic import replacing_files
@@ -27,7 +28,7 @@ from .reporting import bring_up_to_date
 from .segmenting import read_identified, segment_scan
 from .worklist import Entry, list_entries
 
-TABLE_FILE = "cohort.csv"
+TABLE_FILE, PASSED_OVER_FILE = "cohort.csv", "passed-over.csv"
 COLUMNS = ("scan", "result", "status", "review", *FLAT_COLUMNS, "message")
 _NO_DICOM = "No DICOM output: the scan is not DICOM."
 
@@ -54,6 +55,11 @@ class CohortRow(Record):
         return {column: cells.get(column) for column in COLUMNS}
 
 
+class Cohort(list[CohortRow]):
+    passed_over: dict[str, Reason]
+    """Whatever else is in the folder."""
+
+
 @dataclass(frozen=True)
 class BatchSettings:
     model: Path
@@ -74,24 +80,29 @@ type Loaded = tuple[Scan, Listing] | ResultFolder
 """A scan that needs work, or a result that needs none."""
 
 
-def run_batch(
-    folder: Path, output: Path, settings: BatchSettings, scheduler: str | None, progress: Progress
-) -> list[CohortRow]:
+def run_batch(folder: Path, output: Path, settings: BatchSettings, scheduler: str | None, progress: Progress) -> Cohort:
     read_card(settings.model)
     if not folder.is_dir():
         raise COVIDSegError(f"There is no folder {folder}. Give a folder of scans.")
     if output.resolve() == folder.resolve():
         raise COVIDSegError("The results need a folder of their own. Give another with -o.")
     progress(0, "Looking for scans")
-    entries = list_entries(folder, output)
+    folder = folder.resolve()
+    account = find_scans(folder, output.resolve())
+    entries = list_entries(folder, output, account)
     rows: dict[str, CohortRow] = {}
     for row in _on_cluster(entries, settings, scheduler) if scheduler else _here(entries, settings):
         rows[row.scan] = row
         log.info("Scan %d of %d: %s", len(rows), len(entries), row.status)
         progress(len(rows) / len(entries), f"{len(rows)} of {len(entries)} scans")
-    ordered = [rows[entry.name] for entry in entries]
+    ordered = Cohort(rows[entry.name] for entry in entries)
+    ordered.passed_over = {
+        path.relative_to(folder).as_posix(): reason for path, reason in sorted(account.passed_over.items())
+    }
     with replacing_files(output) as staging:
         write_csv(staging / TABLE_FILE, COLUMNS, ordered)
+        reasons = [{"path": path, "reason": reason} for path, reason in ordered.passed_over.items()]
+        write_csv(staging / PASSED_OVER_FILE, ("path", "reason"), reasons)
     return ordered
 
 

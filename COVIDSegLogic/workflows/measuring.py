@@ -7,9 +7,9 @@ from pathlib import Path
 from ..findings.details import DetailedMeasurements
 from ..findings.follow_up import Examination
 from ..findings.measurements import Measurements, measure_labels
-from ..io.label_files import Answers, read_labels
+from ..io.labels.lobes import read_lobes
+from ..io.labels.reader import Answers, read_labels
 from ..io.layout import MEASUREMENTS_FILE, SEGMENTATION_FILE, Output
-from ..io.lobe_files import read_lobes
 from ..io.result_folder.folder import ResultFolder
 from ..io.scan import Scan
 from ..masks.kinds import Layer
@@ -30,11 +30,12 @@ def measure_file(
     lobes: Path | None,
 ) -> Measurements:
     check_outputs_suit(scan, asked)
-    labels = read_labels(path, scan.volume.grid, answers)
+    labels = read_labels(path, scan, answers)
     if not labels.kinds_in(Layer.LESION):
-        raise COVIDSegError(f"{path} has no lesion segment, so there is nothing to measure. Give the lesions' labels.")
-    measured = with_lobes(labels, read_lobes(lobes, labels.grid, labels.lungs)) if lobes else labels
-    measurements, notices = measure_labels(measured, scan=scan.volume), list(scan.notices)
+        held = "holds lungs but no" if labels.kinds_in(Layer.LUNGS) else "has no"
+        raise COVIDSegError(f"{path} {held} lesion segment, so there is nothing to measure. Give the lesions' labels.")
+    measured = with_lobes(labels, read_lobes(lobes, scan, labels.lungs)) if lobes else labels
+    measurements, notices = measure_labels(measured, scan=scan.volume), scan.notices + labels.notices
     case = Reportable(scan, labels, measurements)
     if result:
         result.check_takes_figures_of(scan, labels, asked, answers)

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..findings.measurements import Measurements, measure_labels
+from ..io.labels.lobes import read_lobes
 from ..io.layout import Output
-from ..io.lobe_files import read_lobes
 from ..io.result_folder.contents import Listing
 from ..io.result_folder.folder import ResultFolder
 from ..io.scan import Scan, read_scan
@@ -62,7 +62,7 @@ def segment_scan(
     outcome = segmenter_for(model).segment(scan.volume, device, portion(progress, 0, 0.85))
     labels, notices = outcome.labels, scan.notices + outcome.notices
     if lobes:
-        labels = with_lobes(labels, read_lobes(lobes, labels.grid, labels.lungs))
+        labels = with_lobes(labels, read_lobes(lobes, scan, labels.lungs))
     with timed("Measuring"):
         measurements = measure_labels(labels, scan=scan.volume)
     if result:

@@ -21,7 +21,7 @@ from ..io.layout import LISTED_RESULT_NAME, WORKLIST_FILE
 from ..io.result_folder.contents import Listing
 from ..io.result_folder.folder import ResultFolder
 from ..io.scan import Scan, read_scan
-from ..io.scan_search import find_scans, scan_stamp
+from ..io.scan_search import FolderAccount, find_scans, scan_stamp
 from ..io.worklist_file import note_scans, scans_of
 from ..support.atomic import shared_lock
 from ..support.errors import COVIDSegError
@@ -159,10 +159,11 @@ def open_worklist(folder: Path) -> list[Entry]:
     return list_entries(scans, folder)
 
 
-def list_entries(scans: Path, results: Path) -> list[Entry]:
+def list_entries(scans: Path, results: Path, account: FolderAccount | None = None) -> list[Entry]:
+    """`account` is that of `scans`, if the caller has it already."""
     scans, results = scans.resolve(), results.resolve()
-    if not (found := find_scans(scans)):
-        raise COVIDSegError(f"{scans} holds no scans. Choose a folder of NIfTI, NRRD or DICOM.")
+    if not (found := (account or find_scans(scans, results)).scans):
+        raise COVIDSegError(f"{scans} holds no scans. Choose a folder of NIfTI, NRRD, MetaImage or DICOM.")
     note_scans(results, scans)
     entries = [Entry(path.relative_to(scans).as_posix(), path, results) for path in found]
     strays = tuple(_strays(results, {entry.key: entry for entry in entries}))

@@ -9,7 +9,7 @@ import slicer
 import slicer.util
 
 import COVIDSegLogic as engine
-from COVIDSegLogic.io.label_files import read_labels
+from COVIDSegLogic.io.labels.reader import read_labels
 
 from ..desktop.scene import lesion_voxels, load_volume, voxels
 from ..desktop.widgets import brush

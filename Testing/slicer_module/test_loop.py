@@ -6,7 +6,7 @@ import slicer
 import slicer.util
 
 import COVIDSegLogic as engine
-from COVIDSegLogic.io.label_files import read_labels
+from COVIDSegLogic.io.labels.reader import read_labels
 from COVIDSegLogic.io.scan import read_scan
 from COVIDSegLogic.model.catalogue import model_folders
 

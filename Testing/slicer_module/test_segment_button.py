@@ -14,9 +14,11 @@ import vtk
 from scipy.spatial.transform import Rotation
 
 import COVIDSegLib
+import COVIDSegLogic as engine
 from COVIDSegLib.session.worker import shared_worker
 from COVIDSegLogic.imaging.volume import Grid
 from COVIDSegLogic.io.nrrd import write_nrrd
+from COVIDSegLogic.io.seg_nrrd import write_seg_nrrd
 from COVIDSegLogic.support.errors import COVIDSegError
 
 from ..desktop.scene import lesion_voxels, load_segmentation, load_volume, save_and_reopen, voxels
@@ -220,3 +222,26 @@ def test_a_python_that_cannot_run_the_worker_is_named(desk, chest, tmp_path):
         assert expected in desk.ui.statusLabel.text
     desk.set_python("")
     desk.segment()
+
+
+def test_labels_outside_the_scan_and_impossible_lungs_are_refused_as_on_the_command_line(
+    scene, chest, phantom, tmp_path
+):
+    scan, truth = phantom
+    write_seg_nrrd(tmp_path / "labels.seg.nrrd", truth)
+    write_nrrd(tmp_path / "half.nrrd", (half := scan.cropped(np.s_[0:17, 0:180, 0:180])).grid, [half.array])
+    node = load_segmentation(tmp_path / "labels.seg.nrrd")
+    node.SetReferenceImageGeometryParameterFromVolumeNode(load_volume(tmp_path / "half.nrrd"))
+    for attempt in (
+        lambda: COVIDSegLib.measure_segmentation(node),
+        lambda: engine.measure(half, tmp_path / "labels.seg.nrrd"),
+    ):
+        with pytest.raises(COVIDSegError, match="cm³ of 'Ground-glass' lies outside the scan"):
+            attempt()
+    node.SetReferenceImageGeometryParameterFromVolumeNode(chest)
+    assert COVIDSegLib.measure_segmentation(node).left == pytest.approx(
+        engine.measure(scan, tmp_path / "labels.seg.nrrd").left
+    )
+    put_under(scene, chest, np.diag([2, 2, 2, 1]))
+    with pytest.raises(COVIDSegError, match="No person has lungs"):
+        COVIDSegLib.measure_segmentation(node)

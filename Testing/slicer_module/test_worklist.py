@@ -8,7 +8,7 @@ import slicer.util
 import COVIDSegLib
 import COVIDSegLogic as engine
 from COVIDSegLib.session import open_case
-from COVIDSegLogic.io.label_files import read_labels
+from COVIDSegLogic.io.labels.reader import read_labels
 from COVIDSegLogic.io.nrrd import write_nrrd
 from COVIDSegLogic.io.result_folder import folder as result_folder
 from COVIDSegLogic.io.result_folder.folder import ResultFolder

@@ -7,20 +7,14 @@ import sys
 
 import numpy as np
 import pytest
-import SimpleITK
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 from scipy.spatial.distance import directed_hausdorff
 from sklearn import metrics
 
 import COVIDSegLogic as engine
 from COVIDSegLogic import COVIDSegError
-from COVIDSegLogic.imaging.volume import Volume
-from COVIDSegLogic.io.nifti import write_nifti
 from COVIDSegLogic.support.errors import CancelledError
-from training.data.collection import load_case
-from training.data.dataset import find_cases
 from training.experiments.design import BUNDLED, Experiment, Run, load_experiment
 from training.experiments.folds import folds_by_patient
 from training.experiments.metrics import slice_scores
@@ -206,41 +200,3 @@ def test_one_training_runs_on_two_processes_through_torchrun(phantom_dataset, tm
     subprocess.run([*launch, *command], cwd=ROOT, check=True, timeout=200)
     assert json.loads((tmp_path / "model" / "card.json").read_text())["scores"]["volumes"]["dice"] > 0.5
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
-
-
-def test_nnunets_layout_comes_in(phantom, tmp_path):
-    scan, truth = phantom
-    for folder, name, array in (("imagesTr", "a_1_0000", scan.array), ("labelsTr", "a_1", truth.lesion * 2)):
-        (tmp_path / folder).mkdir()
-        write_nifti(tmp_path / folder / f"{name}.nii.gz", Volume(array, scan.grid))
-    (tmp_path / "dataset.json").write_text(json.dumps({"labels": {"background": 0, "GGO": 2, "consolidation": 4}}))
-    assert engine.import_dataset(tmp_path, tmp_path / "set") == 1
-    ((case),) = find_cases(tmp_path / "set")
-    assert np.array_equal(load_case(case)[1].lesion, truth.lesion)
-
-
-def test_8_bit_pictures_and_stacks_of_slices_come_in_by_patterns(phantom, tmp_path):
-    scan, truth = phantom
-    eight_bit = np.rint(np.interp(scan.array, (-1250, 250), (0, 255))).astype(np.uint8)
-    for index in (15, 17):
-        Image.fromarray(eight_bit[index]).convert("RGB").save(tmp_path / f"p1_{index}.png")
-        Image.fromarray((truth.lesion[index] > 0) * np.uint8(255)).save(tmp_path / f"mask p1 {index}.png")
-    layout = 'images = "{patient}_{case}.png"\nlabels = "mask {patient} {case}.png"\n'
-    layout += 'values = { 255 = "lesion" }\npixel_mm = 2\n'
-    (tmp_path / "layout.toml").write_text(layout)
-    with pytest.raises(COVIDSegError, match="8-bit.*window_hu"):
-        engine.import_dataset(tmp_path / "layout.toml", tmp_path / "set")
-    (tmp_path / "layout.toml").write_text(layout + "window_hu = [-1250, 250]")
-    engine.import_dataset(tmp_path / "layout.toml", tmp_path / "set")
-    first, second = find_cases(tmp_path / "set")
-    assert first.patient == second.patient == "p1"
-    assert np.abs(load_case(first)[0].array[0] - scan.array[15].clip(max=250)).max() <= 3
-
-    write_nifti(tmp_path / "im.nii.gz", scan)
-    SimpleITK.WriteImage(SimpleITK.GetImageFromArray(truth.lesion), tmp_path / "mask.nii.gz")
-    (tmp_path / "layout.toml").write_text(
-        'images = "im.nii.gz"\nlabels = "mask.nii.gz"\n'
-        'values = { 1 = "ground-glass", 2 = "ignore" }\nseparate_slices = true'
-    )
-    assert engine.import_dataset(tmp_path / "layout.toml", tmp_path / "slices") == 40
-    assert np.array_equal(load_case(find_cases(tmp_path / "slices")[15])[1].lesion[0], truth.lesion[15] == 1)

@@ -219,7 +219,7 @@ def test_unlabelled_pixels_give_no_gradient():
 
 
 def test_rule_derived_lungs_agree_with_drawn_ones(real_ct, real_scan):
-    from COVIDSegLogic.io.label_files import read_labels
+    from COVIDSegLogic.io.labels.reader import read_labels
 
     truth, every = read_labels(real_ct.parent, real_scan.grid), np.s_[:, ::2, ::2]
     lungs, trusted = rule_derived_lungs(real_scan.array[every], truth.lesion[every] > 0, 1.37**2)

@@ -6,12 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from COVIDSegLogic.findings.plausibility import check_possible
 from COVIDSegLogic.imaging.hounsfield import check_ct, fingerprint
 from COVIDSegLogic.imaging.volume import Volume
 from COVIDSegLogic.io.images import read_image
-from COVIDSegLogic.io.label_files import Answers, label_files, read_labels
+from COVIDSegLogic.io.labels.folders import label_files
+from COVIDSegLogic.io.labels.reader import Answers, about, read_labels
+from COVIDSegLogic.io.scan import Scan
 from COVIDSegLogic.masks.kinds import Kind, Layer
-from COVIDSegLogic.masks.labels import Labels
+from COVIDSegLogic.masks.labels import UNLABELLED, Labels
 from COVIDSegLogic.support.errors import COVIDSegError
 from COVIDSegLogic.support.progress import Progress
 
@@ -34,16 +39,22 @@ class TrainingCase:
 
 def load_case(case: Case, answers: Answers = None) -> tuple[Volume, Labels]:
     scan = read_image(case.scan)
-    try:
+    with about(case.scan):
         check_ct(scan)
-    except COVIDSegError as error:
-        raise COVIDSegError(f"{case.scan}: {error}") from error
     if not label_files(case.scan.parent):
         return scan, Labels.empty(scan.grid)
-    labels = read_labels(case.scan.parent, scan.grid, answers)
+    labels = read_labels(case.scan.parent, Scan(scan), answers)
     if not labels.kinds_in(Layer.LESION):
         raise COVIDSegError(f"The labels in {case.scan.parent} have no lesion segment. Add one, empty if it is clear.")
     return scan, labels
+
+
+def check_labels_possible(case: Case, labels: Labels) -> None:
+    drawn = (np.count_nonzero(layer) - np.count_nonzero(layer == UNLABELLED) for layer in (labels.lesion, labels.lungs))
+    lesion_cm3, lung_cm3 = (count * labels.grid.voxel_mm3 / 1000 for count in drawn)
+    # Lungs that are only partly drawn have no shape to judge.
+    with about(case.scan):
+        check_possible(Labels.empty(labels.grid) if labels.lungs.max() == UNLABELLED else labels, lesion_cm3, lung_cm3)
 
 
 def collect(
@@ -59,6 +70,7 @@ def collect(
     """The usable cases, and notices of those left out."""
     members: list[TrainingCase] = []
     unlabelled = drafts = 0
+    remarks: dict[str, None] = {}
     # The system removes such a file with its last mapping, so no copy of a scan outlives even a killed process.
     with tempfile.TemporaryFile(dir=scratch) as file:
         for number, case in enumerate(cases):
@@ -70,6 +82,8 @@ def collect(
             if not (include_drafts or case.reviewed) and labels.is_untouched_draft():
                 drafts += 1
                 continue
+            check_labels_possible(case, labels)
+            remarks |= dict.fromkeys(labels.notices)
             prepared = prepare(case.patient, scan, labels, recipe.preprocessing, lung_rule)
             content = hashlib.sha256(prepared.targets.data).hexdigest() + (known_as := fingerprint(scan))
             spool(prepared, file)
@@ -84,4 +98,4 @@ def collect(
     patients = merged_patients([member.case.patient for member in members], [member.fingerprint for member in members])
     for member, patient in zip(members, patients, strict=True):
         member.prepared.patient = patient
-    return members, notices
+    return members, [*notices, *remarks]

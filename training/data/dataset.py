@@ -1,14 +1,16 @@
 """Find a data set's cases and their patients."""
 
-import csv
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from COVIDSegLogic.editing.sign_off import ReviewState
 from COVIDSegLogic.io.images import image_stem
 from COVIDSegLogic.io.layout import CASE_FILE, CASE_VERSION
-from COVIDSegLogic.support.errors import COVIDSegError, one_line
+from COVIDSegLogic.io.text_tables import read_rows
+from COVIDSegLogic.support.errors import COVIDSegError
 from COVIDSegLogic.support.records import read_json
+from COVIDSegLogic.support.walking import folders_under
 
 MANIFEST = "cases.csv"
 
@@ -25,37 +27,48 @@ class Case:
 def find_cases(dataset: Path) -> list[Case]:
     if not dataset.is_dir():
         raise COVIDSegError(f"There is no folder {dataset}. Give a data set: a folder of case folders.")
-    scans = [
-        path
-        for path in sorted(dataset.rglob("[cC][tT].*"))
-        if (image_stem(path) or "").lower() == "ct"
-        and not any(part.startswith(".") for part in path.relative_to(dataset).parts)
-    ]
+    walked = folders_under(dataset, lambda folder: folder.name.startswith("."))
+    scans = sorted(path for _, files in walked for path in files if (image_stem(path) or "").lower() == "ct")
     if not scans:
         raise COVIDSegError(f"{dataset} has no cases. Each case is a folder with ct.nii.gz or ct.nrrd and its labels.")
     # One group of a collection is a data set too, and the collection's manifest knows its patients.
-    own, inherited = dataset / MANIFEST, dataset.resolve().parent / MANIFEST
-    patients = read_manifest(own) if own.is_file() else read_manifest(inherited) if inherited.is_file() else {}
-    cases = []
+    manifests = (path for folder in (dataset, dataset.resolve().parent) for path in _manifests_in(folder))
+    manifest = next(manifests, None)
+    patients = read_manifest(manifest) if manifest else {}
+    cases, unnamed = [], []
     for scan in scans:
         folder = scan.parent
         name = folder.relative_to(dataset).as_posix()
         exported = read_json(folder / CASE_FILE, CASE_VERSION) if (folder / CASE_FILE).is_file() else {}
-        patient = patients.get(name.casefold()) or patients.get(folder.name.casefold()) or exported.get("patient")
-        if own.is_file() and not patient:
-            raise COVIDSegError(f"{own} gives no patient for the case {name!r}. Add it, so that no patient is split.")
+        listed_as = (name, f"{dataset.resolve().name}/{name}", folder.resolve().name, folder.name)
+        patient = next(filter(None, (patients.get(one.casefold()) for one in listed_as)), exported.get("patient"))
+        if not patient:
+            unnamed.append(name)
         cases.append(Case(name, patient or name, scan, exported.get("state") not in (None, ReviewState.DRAFT)))
+    if manifest and unnamed:
+        unused = sorted(
+            patients.keys() - {part.casefold() for case in cases for part in (case.name, case.scan.parent.name)}
+        )
+        raise COVIDSegError(
+            f"{manifest} gives no patient for {_some(unnamed)}"
+            + (f", and its rows {_some(unused)} fit no case here" if unused else "")
+            + ". Give each case a row, so that no patient is split."
+        )
     return cases
+
+
+def _manifests_in(folder: Path) -> list[Path]:
+    return sorted(folder.glob(MANIFEST, case_sensitive=False))
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
 def read_manifest(path: Path) -> dict[str, str]:
     """The patient of each case, both in lower case."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeError as error:
-        raise COVIDSegError(f"{path} is not UTF-8 ({one_line(error)}). Save it as CSV UTF-8.") from error
     for delimiter in ",;\t":
-        rows = ([cell.strip().casefold() for cell in row] for row in csv.reader(lines, delimiter=delimiter))
+        rows = ([cell.strip().casefold() for cell in row] for row in read_rows(path, delimiter))
         if header := next((row for row in rows if {"case", "patient"} <= set(row)), None):
             break
     else:
@@ -63,7 +76,7 @@ def read_manifest(path: Path) -> dict[str, str]:
     patients: dict[str, str] = {}
     for row in rows:
         record = dict(zip(header, row, strict=False))
-        case, patient = record.get("case", ""), record.get("patient", "")
+        case, patient = record.get("case", "").replace("\\", "/").strip("/"), record.get("patient", "")
         if case and patient and patients.setdefault(case, patient) != patient:
             raise COVIDSegError(f"{path} gives the case {case!r} two patients. Keep one row for each case.")
     return patients

@@ -1,8 +1,11 @@
 """Split by patient, never by scan or slice."""
 
+import dataclasses
 from collections.abc import Collection, Sequence
 
 import numpy as np
+
+from COVIDSegLogic.support.errors import COVIDSegError
 
 from ..recipes.recipe import Data
 
@@ -17,11 +20,23 @@ def merged_patients(patients: Sequence[str], fingerprints: Sequence[str]) -> lis
     return merged
 
 
+def with_merged_test_patients(settings: Data, listed: Sequence[str], merged: Sequence[str]) -> Data:
+    """`listed` is each case's patient as the data set names them, and `merged` as `merged_patients` does."""
+    known_as = {name.casefold(): patient for name, patient in zip(listed, merged, strict=True)}
+    if unknown := [name for name in settings.test_patients if name.strip().casefold() not in known_as]:
+        raise COVIDSegError(
+            f"The recipe's test patients {', '.join(map(repr, unknown))} have no labelled case in this data set. "
+            "Correct test_patients, so that they are not trained on under another spelling."
+        )
+    return dataclasses.replace(
+        settings, test_patients=tuple(known_as[name.strip().casefold()] for name in settings.test_patients)
+    )
+
+
 def patients_to_test(patients: Collection[str], seen: Collection[str], settings: Data, seed: int) -> set[str]:
     """Who is left out of training. Nobody in `seen` is: the starting model has learnt from them."""
     unseen = sorted(set(patients) - set(seen))
-    named = {patient.casefold() for patient in settings.test_patients}
-    if named & {patient.casefold() for patient in patients}:
+    if named := {patient.casefold() for patient in settings.test_patients}:
         return {patient for patient in unseen if patient.casefold() in named}
     count = min(len(unseen), int(len(set(patients)) * settings.test_share + 1e-9))
     return {unseen[index] for index in np.random.default_rng(seed).permutation(len(unseen))[:count]}

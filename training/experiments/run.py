@@ -15,7 +15,7 @@ import numpy as np
 import COVIDSegLogic
 from COVIDSegLogic.imaging.hounsfield import fingerprint
 from COVIDSegLogic.imaging.orientation import Orientation
-from COVIDSegLogic.io.label_files import label_files
+from COVIDSegLogic.io.labels.folders import label_files
 from COVIDSegLogic.masks.labels import UNLABELLED
 from COVIDSegLogic.support.atomic import replacing_files, write_json
 from COVIDSegLogic.support.errors import COVIDSegError

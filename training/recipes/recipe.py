@@ -28,7 +28,7 @@ def _check_choice(owner: object, name: str, *choices: str) -> None:
 @dataclass(frozen=True)
 class Data:
     test_patients: tuple[str, ...] = ()
-    """Left out and scored. Where the data set has none of them, `test_share` of its patients are."""
+    """Left out and scored. Where none is named, `test_share` of the patients are."""
     test_share: float = 0.2
     clear_cases: tuple[str, ...] = ()
     """Cases without labels that are known to have no lesion."""
@@ -139,6 +139,10 @@ class Recipe:
     def for_card(self) -> dict[str, Any]:
         """Without `data`, whose case and patient names may identify people."""
         return {key: value for key, value in dataclasses.asdict(self).items() if key not in ("data", "credits")}
+
+
+def is_bundled(name_or_file: str | Path) -> bool:
+    return str(name_or_file) in (path.stem for path in RECIPES.glob("*.toml"))
 
 
 def load_recipe(name_or_file: str | Path, *changes: dict[str, Any], folder: Path = Path()) -> Recipe:

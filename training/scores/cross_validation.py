@@ -6,7 +6,7 @@ from pathlib import Path
 from COVIDSegLogic.imaging.hounsfield import fingerprint
 from COVIDSegLogic.imaging.volume import Volume
 from COVIDSegLogic.inference.pipeline import Segmenter
-from COVIDSegLogic.io.label_files import label_files
+from COVIDSegLogic.io.labels.folders import label_files
 from COVIDSegLogic.masks.labels import Labels
 from COVIDSegLogic.support.progress import silent
 

@@ -18,16 +18,16 @@ FEWEST_TO_TELL = 6
 
 
 def score_labels(predicted: Labels, truth: Labels, *, with_lungs: bool = True) -> Scores:
-    """Each figure that the truth allows, on the slices that it labels. Without `with_lungs`, none were predicted."""
-    drawn = truth.lesion != UNLABELLED
+    """Each figure that the truth allows, where both have been drawn. Without `with_lungs`, none were predicted."""
+    drawn = (truth.lesion != UNLABELLED) & (predicted.lesion != UNLABELLED)
     found, real = (predicted.lesion > 0) & drawn, (truth.lesion > 0) & drawn
     scores = overlap_scores(found, real)
     if real_voxels := np.count_nonzero(real):
         scores["volume_error_percent"] = 100 * abs(np.count_nonzero(found) / real_voxels - 1)
     for key, kind in (("ground_glass_dice", Kind.GROUND_GLASS), ("consolidation_dice", Kind.CONSOLIDATION)):
-        if kind in predicted.kinds and (of_kind := truth.lesion == kind.label).any():
-            scores[key] = dice(predicted.lesion == kind.label, of_kind)
-    lungs_drawn = truth.lungs != UNLABELLED
+        if kind in predicted.kinds and (of_kind := (truth.lesion == kind.label) & drawn).any():
+            scores[key] = dice((predicted.lesion == kind.label) & drawn, of_kind)
+    lungs_drawn = (truth.lungs != UNLABELLED) & (predicted.lungs != UNLABELLED)
     if with_lungs and (lungs := (truth.lungs > 0) & lungs_drawn).any():
         scores["lung_dice"] = dice((predicted.lungs > 0) & lungs_drawn, lungs)
     return {key: float(value) for key, value in scores.items()}

@@ -8,7 +8,7 @@ import slicer
 import vtk
 
 from COVIDSegLogic.imaging.boxes import Array, Box, bounding_box, copied_into_box, full_box
-from COVIDSegLogic.imaging.regrid import labels_on_grid
+from COVIDSegLogic.imaging.regrid import labels_on_grid, outside_cm3
 from COVIDSegLogic.imaging.volume import Grid, Volume
 from COVIDSegLogic.masks.kinds import ESTIMATED_TAG, KIND_TAG, SOURCE_TAG, Kind, Layer, UnknownSegmentError, kind_of
 from COVIDSegLogic.masks.labels import Labels, Source, segment_tags
@@ -192,6 +192,11 @@ class Segments:
 
     def _placed(self, found: SceneSegment) -> tuple[Array, Box]:
         volume = labelmap_volume(found.image)
+        if found.kind and volume and (cm3 := outside_cm3(volume, found.segment.GetLabelValue(), self.grid)):
+            raise COVIDSegError(
+                f"{cm3:.3g} cm³ of {found.segment.GetName()!r} lies outside the scan. "
+                "Check that both are of the same examination, or erase that part in the Segment Editor."
+            )
         return labels_on_grid(volume, self.grid) if volume else (np.zeros((0, 0, 0), np.uint8), full_box((0, 0, 0)))
 
     def _mask(self, found: SceneSegment) -> tuple[Array, Box]:

@@ -5,19 +5,31 @@ import itertools
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, BinaryIO, Literal, cast
 
 import pydicom
+from pydicom.dataelem import RawDataElement
+from pydicom.tag import Tag
 
 from ...support.errors import COVIDSegError, one_line
+from ...support.walking import folders_under
 
 MAX_FILES = 100_000
 MAX_UNPACKED_BYTES = 32 * 2**30
 _HEADER_BYTES = 2**15
 _MAGIC_AT = 128
+_DECIMAL_TAGS = tuple(
+    map(
+        Tag,
+        (
+            *("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceThickness"),
+            *("SpacingBetweenSlices", "RescaleSlope", "RescaleIntercept", "PatientWeight", "PatientSize"),
+        ),
+    )
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +57,12 @@ def is_dicom(file: File) -> bool:
 
 def read_dataset(file: File, *, pixels: bool) -> pydicom.Dataset:
     with file.open("rb") as stream:
-        return pydicom.dcmread(cast("BinaryIO", stream), force=True, stop_before_pixels=not pixels)
+        dataset = pydicom.dcmread(cast("BinaryIO", stream), force=True, stop_before_pixels=not pixels)
+    # Scanners set to a European locale write "0,7". pydicom has not parsed the values yet.
+    for tag in _DECIMAL_TAGS:
+        if isinstance(raw := dataset.get_item(tag), RawDataElement) and raw.value and b"," in raw.value:
+            dataset[tag] = raw._replace(value=raw.value.replace(b",", b"."))
+    return dataset
 
 
 def is_zip(path: Path) -> bool:
@@ -57,7 +74,8 @@ def files_at(path: Path) -> Iterator[Sequence[File]]:
     """All in a folder, on a disc or in a zip. For one file, those beside it."""
     if not is_zip(path):
         folder_or_disc = path if path.is_dir() else path.parent if path.name == "DICOMDIR" else None
-        found = folder_or_disc.rglob("*") if folder_or_disc else path.parent.iterdir()
+        walked = (file for _, files in folders_under(folder_or_disc) for file in files) if folder_or_disc else None
+        found = walked or path.parent.iterdir()
         files = sorted(itertools.islice(filter(Path.is_file, found), MAX_FILES + 1))
         _check_count(len(files), path)
         yield files
@@ -79,3 +97,9 @@ def files_at(path: Path) -> Iterator[Sequence[File]]:
 def _check_count(count: int, path: Path) -> None:
     if count > MAX_FILES:
         raise COVIDSegError(f"{path} holds more than {MAX_FILES:,} files, which is the limit. Give one study's folder.")
+
+
+def is_segmentation(path: Path) -> bool:
+    with suppress(Exception):  # pydicom raises a dozen unrelated types for a broken file.
+        return is_dicom(path) and "SegmentSequence" in read_dataset(path, pixels=False)
+    return False

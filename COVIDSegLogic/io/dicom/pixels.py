@@ -10,7 +10,7 @@ import pydicom
 from pydicom import uid
 
 from ...imaging.boxes import Array
-from ...imaging.volume import Grid, Volume, check_size
+from ...imaging.volume import Volume, check_size
 from ...support.errors import COVIDSegError, one_line
 from .files import File, read_dataset
 from .series import Frame, Series, text
@@ -41,18 +41,16 @@ def read_series(series: Series) -> tuple[Volume, list[str]]:
         step = (series.frames[-1].position - first.position) / (count - 1)
     else:
         step = first.normal * (series.thickness_mm or 1)
-    affine = np.eye(4)
-    row, column = first.cosines[3:] * first.pixel_mm[0], first.cosines[:3] * first.pixel_mm[1]
-    affine[:3] = np.column_stack([step, row, column, first.position])
+    grid = first.grid(count, step, first.position)
     array = np.empty((len(heights), *shape[1:]), np.int16)
     for index, plane in enumerate(hounsfield_planes(series.frames)):
         array[index] = plane
     if even:
-        return Volume(array, Grid(shape, affine)), []
+        return Volume(array, grid), []
     notice = (
         f"The slices are unevenly spaced, so the results lie on an even grid at {heights[-1] / (count - 1):.3g} mm."
     )
-    return Volume(_evened(array, heights, count), Grid(shape, affine)), [notice]
+    return Volume(array[source_slices(heights, count)], grid), [notice]
 
 
 def hounsfield_planes(frames: Sequence[Frame]) -> Iterator[Array]:
@@ -120,7 +118,7 @@ def _check_complete(series: Series) -> None:
         )
 
 
-def _evened(array: Array, heights: Array, count: int) -> Array:
-    """Each new slice is the nearest true one, so that it holds real values and thick slices keep their volume."""
-    nearest = np.rint(np.interp(np.linspace(0, heights[-1], count), heights, np.arange(len(heights))))
-    return np.asarray(array[nearest.astype(int)])
+def source_slices(heights: Array, count: int) -> Array:
+    """For each slice of the even grid, the nearest true one, so that it holds real values and keeps its volume."""
+    nearest = np.interp(np.linspace(heights[0], heights[-1], count), heights, np.arange(len(heights)))
+    return np.asarray(np.rint(nearest), int)

@@ -1,5 +1,6 @@
 """Find and read the chest series in a folder, a disc or a zip."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,8 +13,11 @@ from .files import File, files_at, is_zip
 from .pixels import hounsfield_planes, read_series
 from .series import Contents, Series, survey, text
 
-_SAMPLED_SLICES = 7
-_AS_MUCH_LUNG = 0.7
+_SAMPLED_SLICES = 14
+_A_CHEST = 0.5
+_AS_DEEP_A_BREATH = 0.9
+_PROJECTION = re.compile(r"(?<![a-z])(mip|minip|max_ip|min_ip|maximum|minimum|aip)(?![a-z])", re.IGNORECASE)
+_EXPIRATION = re.compile(r"(?<![a-z])(exp|expir[a-z]*|exsp[a-z]*)(?![a-z])", re.IGNORECASE)
 
 
 def read_dicom(path: Path, label: str | None = None) -> tuple[Volume, list[str], Series]:
@@ -45,7 +49,9 @@ def _choose(contents: Contents, path: Path, label: str | None) -> tuple[Series, 
             raise COVIDSegError(f"{path} holds no CT series, only {', '.join(kinds)}. Choose a chest CT.")
         if contents.broken:
             raise _damaged(contents.broken[0][0])
-        raise COVIDSegError(f"{path} holds no scan. Give a NIfTI or NRRD file, or a folder or zip of DICOM files.")
+        raise COVIDSegError(
+            f"{path} holds no scan. Give a NIfTI, NRRD or MetaImage file, or a folder or zip of DICOM files."
+        )
     listing = "; ".join(map(str, found))
     if label is not None:
         for series in found:
@@ -54,28 +60,39 @@ def _choose(contents: Contents, path: Path, label: str | None) -> tuple[Series, 
         raise COVIDSegError(f"{path} has no series {label!r}. Choose from: {listing}.")
     if len(found) == 1:
         return found[0], []
-    amounts = [_enclosed_air(series) for series in found]
-    chests = [series for series, amount in zip(found, amounts, strict=True) if amount >= _AS_MUCH_LUNG * max(amounts)]
-    patients = {series.patient_id for series in found}
-    # The date still counts, since some anonymisers give every study one UID or none.
-    studies = {(text(series.header, "StudyInstanceUID"), text(series.header, "StudyDate")) for series in chests}
-    if len(patients) > 1 or len(studies) > 1:
+    plain = [series for series in found if not _is_projection(series)] or found
+    amounts = [_enclosed_air(series) for series in plain]
+    chests = [(one, amount) for one, amount in zip(plain, amounts, strict=True) if amount >= _A_CHEST * max(amounts)]
+    if len({series.patient_id for series in found}) > 1 or len({_study_of(series) for series, _ in chests}) > 1:
         raise COVIDSegError(f"{path} holds several patients or studies. Choose with --series from: {listing}.")
-    best = max(chests, key=lambda one: (one.is_axial, "DERIVED" not in text(one.header, "ImageType"), len(one.frames)))
+    chests = [pair for pair in chests if not _EXPIRATION.search(pair[0].tag("SeriesDescription"))] or chests
+    fullest = [one for one, amount in chests if amount >= _AS_DEEP_A_BREATH * max(amount for _, amount in chests)]
+    best = max(fullest, key=lambda one: (one.is_axial, "DERIVED" not in one.tag("ImageType"), len(one.frames)))
     others = "; ".join(str(series) for series in found if series is not best)
     return best, [f"Used series {best}. Choose another with --series: {others}."]
 
 
+def _is_projection(series: Series) -> bool:
+    """Such as a MIP, whose slabs overlap many times if its tags do not say what it is."""
+    is_named = _PROJECTION.search(f"{series.tag('ImageType')} {series.tag('SeriesDescription')}")
+    return bool(is_named) or series.thickness_mm > max(4, 3 * series.step_mm)
+
+
+def _study_of(series: Series) -> tuple[str, str]:
+    """Some anonymisers give every study one UID or none. Then the date tells them apart, or the frame of reference."""
+    return series.tag("StudyInstanceUID"), series.tag("StudyDate") or series.tag("FrameOfReferenceUID")
+
+
 def _enclosed_air(series: Series) -> float:
     """A rough lung volume from a few slices, to tell the chest from a head or an abdomen on the same disc."""
-    chosen = np.linspace(0, len(series.frames), _SAMPLED_SLICES + 2)[1:-1].astype(int)
+    chosen = ((np.arange(_SAMPLED_SLICES) + 0.5) * len(series.frames) / _SAMPLED_SLICES).astype(int)
     try:
         planes = np.stack([plane[::4, ::4] for plane in hounsfield_planes([series.frames[index] for index in chosen])])
     except COVIDSegError:
         return 0.0
     pixel_mm = 4 * np.array(series.frames[0].pixel_mm)
     enclosed = sum(np.count_nonzero(body_in(plane > BODY_ABOVE_HU, pixel_mm) & (plane < -500)) for plane in planes)
-    return float(enclosed * pixel_mm.prod() * np.ptp(series.heights))
+    return float(enclosed * pixel_mm.prod() * (np.ptp(series.heights) + series.step_mm))
 
 
 def _check_none_broken(contents: Contents, series: Series) -> None:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import itertools
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pydicom
 from pydicom.dataset import Dataset
 
 from ...imaging.boxes import Array
+from ...imaging.volume import Grid
 from .files import File, is_dicom, read_dataset
 
 # pydicom quotes malformed values in its warnings, and those may be the patient's. They come whenever a value is first
@@ -22,6 +23,14 @@ warnings.filterwarnings("ignore", module="pydicom")
 
 _SAME_POSITION_MM = 0.01
 _SHORTEST_SWEEP = 5
+_SAME_PLANE = 0.002
+_GROUPS_WITH_TAGS = (
+    "PixelMeasuresSequence",
+    "CTReconstructionSequence",
+    "UnassignedSharedConvertedAttributesSequence",
+    "UnassignedPerFrameConvertedAttributesSequence",
+)
+_SERIES_UIDS = ("SeriesInstanceUID", "StudyInstanceUID", "FrameOfReferenceUID")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +50,14 @@ class Frame:
     def normal(self) -> Array:
         return np.asarray(np.cross(self.cosines[:3], self.cosines[3:]))
 
+    def grid(self, count: int, step: Array, origin: Array) -> Grid:
+        """For `count` planes like this one."""
+        affine = np.eye(4)
+        affine[:3] = np.column_stack(
+            [step, self.cosines[3:] * self.pixel_mm[0], self.cosines[:3] * self.pixel_mm[1], origin]
+        )
+        return Grid((count, int(self.header.Rows), int(self.header.Columns)), affine)
+
 
 @dataclass
 class Series:
@@ -59,7 +76,14 @@ class Series:
         return self.frames[0].header
 
     def tag(self, keyword: str) -> str:
-        return text(self.header, keyword)
+        """Also from where an enhanced or a converted multi-frame file keeps it."""
+        places = (frame_item(self.header, self.frames[0].number or 0, name) for name in _GROUPS_WITH_TAGS)
+        return text(self.header, keyword) or next(filter(None, (text(place, keyword) for place in places)), "")
+
+    def shared_uid(self, keyword: str) -> str:
+        """Empty unless it is valid and the same on every slice."""
+        uid = self.tag(keyword)
+        return uid if is_valid_uid(uid) and all(text(frame.header, keyword) == uid for frame in self.frames) else ""
 
     @property
     def patient_id(self) -> str:
@@ -67,22 +91,26 @@ class Series:
 
     @property
     def kernel(self) -> str:
-        return text(self.header, "ConvolutionKernel")
+        return self.tag("ConvolutionKernel")
 
     @property
     def thickness_mm(self) -> float:
-        return float(self.header.get("SliceThickness") or 0)
+        return float(self.tag("SliceThickness") or 0)
 
     @property
     def is_axial(self) -> bool:
         return bool(abs(self.frames[0].normal[2]) > 0.7)
 
     @property
+    def step_mm(self) -> float:
+        return float(np.median(np.diff(self.heights))) if len(self.frames) > 1 else self.thickness_mm
+
+    @property
     def repeats(self) -> Array:
         return np.flatnonzero(np.diff(self.heights) < _SAME_POSITION_MM)
 
     def __str__(self) -> str:
-        step = f" at {np.median(np.diff(self.heights)):.3g} mm" if len(self.frames) > 1 else ""
+        step = f" at {self.step_mm:.3g} mm" if len(self.frames) > 1 else ""
         kernel = self.kernel and f", kernel {self.kernel}"
         return f"{self.label} ({len(self.frames)} {'axial ' * self.is_axial}slices{step}{kernel})"
 
@@ -102,9 +130,21 @@ def text(header: Dataset, keyword: str) -> str:
     return "" if value is None else str(value).strip()
 
 
+def is_valid_uid(value: str) -> bool:
+    return pydicom.uid.UID(value, validation_mode=pydicom.config.IGNORE).is_valid
+
+
+def frame_item(header: Dataset, number: int, sequence: str) -> Dataset:
+    """A frame's own item of this functional group, or else the shared one, or else the header itself."""
+    own = (header.get("PerFrameFunctionalGroupsSequence") or [Dataset()])[number]
+    shared = (header.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
+    item: Dataset = (own.get(sequence) or shared.get(sequence) or [header])[0]
+    return item
+
+
 def survey(files: Iterable[File]) -> Contents:
     contents = Contents()
-    groups: dict[tuple[Any, ...], list[Frame]] = defaultdict(list)
+    frames: list[Frame] = []
     for path in filter(is_dicom, files):
         header = Dataset()
         try:
@@ -112,11 +152,10 @@ def survey(files: Iterable[File]) -> Contents:
             if kind := _other_kind(header):
                 contents.other_kinds.add(kind)
                 continue
-            for frame in _frames(path, header):
-                groups[_series_key(frame)].append(frame)
+            frames += frames_of(path, header)
         except Exception:  # pydicom raises a dozen unrelated types for a broken file.
             contents.broken.append((path, text(header, "SeriesInstanceUID")))
-    contents.series = [series for frames in groups.values() for series in _separate(frames)]
+    contents.series = [series for group in _grouped(frames) for series in _separate(group)]
     _label(contents.series)
     return contents
 
@@ -125,41 +164,36 @@ def _other_kind(header: Dataset) -> str:
     """What this is, if not a CT slice."""
     if "DirectoryRecordSequence" in header:
         return "DICOMDIR"
-    if header.Modality != "CT":
-        return str(header.Modality)
+    storage = header.get("SOPClassUID")
+    # Anonymisers drop the modality, and then the kind of object tells.
+    modality = text(header, "Modality") or ("CT" if not storage or "CT Image" in storage.name else storage.name)
+    if modality != "CT":
+        return modality
     if "LOCALIZER" in text(header, "ImageType"):
         return "a scout"
-    storage = header.get("SOPClassUID")
     is_picture = storage and "Secondary Capture" in storage.name and "ImagePositionPatient" not in header
     if is_picture or header.get("SamplesPerPixel", 1) > 1 or (storage and "Raw Data" in storage.name):
         return "a screen capture"
     return ""
 
 
-def _frames(path: File, header: Dataset) -> list[Frame]:
+def frames_of(path: File, header: Dataset) -> list[Frame]:
     if not header.Rows or not header.BitsAllocated:
         raise ValueError("no image")
-    per_frame = header.get("PerFrameFunctionalGroupsSequence") or [Dataset()]
-    shared = (header.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
+    count = len(header.get("PerFrameFunctionalGroupsSequence") or [None])
     frames = []
-    for number, own in enumerate(per_frame):
-        position, orientation, measures, rescale = (
-            (own.get(name) or shared.get(name) or [header])[0]
-            for name in (
-                "PlanePositionSequence",
-                "PlaneOrientationSequence",
-                "PixelMeasuresSequence",
-                "PixelValueTransformationSequence",
-            )
-        )
+    for number in range(count):
+        item = partial(frame_item, header, number)
+        rescales = map(item, ("PixelValueTransformationSequence", *_GROUPS_WITH_TAGS[2:]))
+        rescale = next((one for one in rescales if "RescaleIntercept" in one), header)
         frames.append(
             Frame(
                 path,
                 header,
-                number if len(per_frame) > 1 else None,
-                np.array(position.ImagePositionPatient, float).reshape(3),
-                np.array(orientation.ImageOrientationPatient, float).reshape(6),
-                tuple(map(float, measures.PixelSpacing)),
+                number if count > 1 else None,
+                np.array(item("PlanePositionSequence").ImagePositionPatient, float).reshape(3),
+                np.array(item("PlaneOrientationSequence").ImageOrientationPatient, float).reshape(6),
+                tuple(map(float, item("PixelMeasuresSequence").PixelSpacing)),
                 float(rescale.get("RescaleSlope") or 1),
                 float(rescale.get("RescaleIntercept") or 0),
             )
@@ -167,10 +201,22 @@ def _frames(path: File, header: Dataset) -> list[Frame]:
     return frames
 
 
-def _series_key(frame: Frame) -> tuple[Any, ...]:
-    keywords = ("PatientID", "SeriesInstanceUID", "SeriesNumber", "ConvolutionKernel", "Rows", "Columns")
-    geometry = np.round([*frame.cosines, *frame.pixel_mm], 2) + 0.0
-    return (*(text(frame.header, keyword) for keyword in keywords), *geometry.tolist())
+def _grouped(frames: list[Frame]) -> list[list[Frame]]:
+    """By series, and by the plane's geometry. A UID that only one slice has is an anonymiser's, and tells nothing."""
+    uids = [[text(frame.header, keyword) for keyword in _SERIES_UIDS] for frame in frames]
+    uses = Counter(uid for own in uids for uid in own)
+    keywords = ("PatientID", "SeriesNumber", "ConvolutionKernel", "Rows", "Columns")
+    groups: dict[tuple[str, ...], list[tuple[Array, list[Frame]]]] = defaultdict(list)
+    for frame, own in zip(frames, uids, strict=True):
+        key = (*(text(frame.header, keyword) for keyword in keywords), *(uid if uses[uid] > 1 else "" for uid in own))
+        plane = np.array([*frame.cosines, *frame.pixel_mm])
+        # Not by rounding, which would part two values that differ by 1e-6 across a boundary.
+        if not (
+            alike := next((group for first, group in groups[key] if np.abs(first - plane).max() < _SAME_PLANE), [])
+        ):
+            groups[key].append((plane, alike))
+        alike.append(frame)
+    return [group for by_plane in groups.values() for _, group in by_plane]
 
 
 def _separate(frames: list[Frame]) -> list[Series]:

@@ -20,7 +20,7 @@ from ...support.atomic import file_digest, is_bookkeeping, locked, staging_in, w
 from ...support.errors import COVIDSegError
 from ...support.records import read_json, read_record
 from ..draft_file import read_draft, write_draft
-from ..label_files import Answers, read_labels
+from ..labels.reader import Answers, read_labels
 from ..layout import (
     ACQUISITION_FILE,
     CONTENTS_FILE,

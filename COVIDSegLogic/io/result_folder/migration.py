@@ -10,15 +10,15 @@ from ...editing.sign_off import Review
 from ...findings.measurements import MEASUREMENT_NAMES, MEASUREMENTS_VERSION, Measurements, measure_labels
 from ...imaging.orientation import Orientation
 from ...imaging.volume import Volume, coarse_sample
-from ...masks.kinds import IGNORE, KIND_TAG, Layer
+from ...masks.kinds import KIND_TAG, Layer
 from ...masks.labels import Labels
 from ...support.atomic import file_digest
 from ...support.errors import COVIDSegError
 from ...support.records import read_record
-from ..images import read_image, read_layers
-from ..label_files import labels_from_layers
+from ..images import read_image, read_image_file
+from ..labels.image_masks import masks_in_image
+from ..labels.reader import LabelReader
 from ..layout import ACQUISITION_FILE, DRAFT_FILE, MEASUREMENTS_FILE, SEGMENTATION_FILE, WORK_FILES, Output
-from ..seg_nrrd import segment_entries
 from .contents import Contents, WrittenFile, work_version
 
 _STEP_MM = 3
@@ -54,14 +54,14 @@ def contents_found_in(folder: Path, review: Review) -> Contents:
 
 def _labels_in(path: Path) -> tuple[Labels | None, bool]:
     """And whether they are just as a model drafted them."""
+    reader = LabelReader(None)
     try:
-        layers, header = read_layers(path)
-        labels = labels_from_layers(path, layers, header, Labels.empty(layers[0].grid))
+        reader.add(masks := reader.masks_in(path))
     except COVIDSegError:
         return None, False
-    names = sorted(entry.name for entry in segment_entries(header))
-    as_written = len(layers) == 2 and names == sorted(kind.title for kind in labels.kinds)
-    return labels, as_written and labels.is_untouched_draft()
+    labels = reader.labels()
+    has_own_names = sorted(mask.name for mask in masks) == sorted(kind.title for kind in labels.kinds)
+    return labels, has_own_names and len({mask.image for mask in masks}) == 2 and labels.is_untouched_draft()
 
 
 def _looks_like_ours(path: Path, labels: Labels | None) -> bool:
@@ -84,13 +84,14 @@ def labels_fit(path: Path, scan: Volume) -> bool:
     """Whether they lie on its voxels, and it is dark inside their clear lung and bright just outside it."""
     from scipy import ndimage
 
-    layers, header = read_layers(path)
-    if Orientation.of(layers[0].grid, like=scan.grid).turn_grid(layers[0].grid).box_in(scan.grid) is None:
-        return False
-    ignored = {entry.name: IGNORE for entry in segment_entries(header) if KIND_TAG not in entry.tags}
+    reader = LabelReader(scan.grid)
     try:
-        labels = labels_from_layers(path, layers, header, Labels.empty(scan.grid), ignored)
+        masks = [mask for mask in masks_in_image(path, read_image_file(path)) if KIND_TAG in mask.tags]
+        reader.add(masks)
     except COVIDSegError:
+        return False
+    own, labels = masks[0].image.grid, reader.labels()
+    if Orientation.of(own, like=scan.grid).turn_grid(own).box_in(scan.grid) is None:
         return False
     lungs, lesion, hu = (
         coarse_sample(Volume(array, scan.grid), _STEP_MM) for array in (labels.lungs, labels.lesion, scan.array)

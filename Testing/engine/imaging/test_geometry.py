@@ -1,4 +1,3 @@
-import itertools
 import tracemalloc
 
 import nibabel
@@ -12,19 +11,12 @@ from scipy.spatial.transform import Rotation
 import COVIDSegLogic as engine
 from COVIDSegLogic.imaging.boxes import copied_into_box, full_box
 from COVIDSegLogic.imaging.interpolation import axis_weights
-from COVIDSegLogic.imaging.orientation import Orientation, upright
+from COVIDSegLogic.imaging.orientation import ALL_ORIENTATIONS, upright
 from COVIDSegLogic.imaging.regrid import labels_on_grid
 from COVIDSegLogic.imaging.volume import LPS_TO_RAS, Grid, Volume
 from COVIDSegLogic.io.nrrd import write_nrrd
 from COVIDSegLogic.io.scan import read_scan
 from COVIDSegLogic.masks.metrics import dice
-
-ORIENTATIONS = [
-    Orientation(order, flipped)
-    for order in itertools.permutations(range(3))
-    for count in range(4)
-    for flipped in itertools.combinations(range(3), count)
-]
 
 
 @st.composite
@@ -37,7 +29,7 @@ def volumes(draw):
     return Volume(random.integers(1, 4, shape, np.uint8), Grid(shape, affine))
 
 
-@given(volumes(), st.sampled_from(ORIENTATIONS))
+@given(volumes(), st.sampled_from(ALL_ORIENTATIONS))
 def test_turning_moves_no_voxel_in_the_patient(volume, orientation):
     turned = orientation.turn(volume)
     indices = np.argwhere(turned.array)
@@ -47,7 +39,7 @@ def test_turning_moves_no_voxel_in_the_patient(volume, orientation):
     assert turned.grid.voxel_mm3 == pytest.approx(volume.grid.voxel_mm3)
 
 
-@given(volumes(), st.sampled_from(ORIENTATIONS), st.data())
+@given(volumes(), st.sampled_from(ALL_ORIENTATIONS), st.data())
 def test_cropped_and_turned_labels_return_to_their_place(volume, orientation, data):
     starts = [data.draw(st.integers(0, size - 1)) for size in volume.grid.shape]
     box = tuple(slice(start, size) for start, size in zip(starts, volume.grid.shape, strict=True))
@@ -87,7 +79,7 @@ def reference(slab):
 
 def test_all_48_axis_orders_give_the_same_labels(slab, reference):
     assert reference.measurements["lesion_cm3"] > 10
-    for orientation in ORIENTATIONS:
+    for orientation in ALL_ORIENTATIONS:
         turned = orientation.turn(slab)
         labels = engine.segment(turned).labels
         assert labels.grid is turned.grid

@@ -5,7 +5,7 @@ import SimpleITK
 import COVIDSegLogic as engine
 from COVIDSegLogic import COVIDSegError, Grid
 from COVIDSegLogic.findings.measurements import measure_labels
-from COVIDSegLogic.io.label_files import read_labels
+from COVIDSegLogic.io.labels.reader import read_labels
 from COVIDSegLogic.io.nrrd import write_nrrd
 from COVIDSegLogic.io.scan import read_scan
 from COVIDSegLogic.masks.kinds import Kind, kind_of

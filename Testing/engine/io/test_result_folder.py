@@ -13,7 +13,7 @@ import pytest
 import COVIDSegLogic as engine
 from COVIDSegLogic.findings.measurements import measure_labels
 from COVIDSegLogic.imaging.volume import Volume
-from COVIDSegLogic.io.label_files import read_labels
+from COVIDSegLogic.io.labels.reader import read_labels
 from COVIDSegLogic.io.layout import Output
 from COVIDSegLogic.io.nifti import write_nifti
 from COVIDSegLogic.io.result_folder import folder as result_folder

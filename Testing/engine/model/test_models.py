@@ -12,7 +12,7 @@ from COVIDSegLogic.inference import devices, pipeline
 from COVIDSegLogic.inference.model import Model
 from COVIDSegLogic.inference.postprocessing import postprocessed
 from COVIDSegLogic.inference.preprocessing import normalised
-from COVIDSegLogic.io.label_files import read_labels
+from COVIDSegLogic.io.labels.reader import read_labels
 from COVIDSegLogic.io.scan import read_scan
 from COVIDSegLogic.masks.kinds import LOBES
 from COVIDSegLogic.masks.metrics import dice

@@ -8,7 +8,7 @@ import pytest
 
 import COVIDSegLogic as engine
 from COVIDSegLogic.findings.measurements import measure_labels
-from COVIDSegLogic.io.label_files import read_labels
+from COVIDSegLogic.io.labels.reader import read_labels
 from COVIDSegLogic.io.result_folder.folder import ResultFolder
 from COVIDSegLogic.io.scan import read_scan
 from COVIDSegLogic.io.seg_nrrd import write_seg_nrrd

@@ -10,7 +10,7 @@ import time
 import pytest
 
 import COVIDSegLogic as engine
-from COVIDSegLogic.io.label_files import read_labels
+from COVIDSegLogic.io.labels.reader import read_labels
 from COVIDSegLogic.io.seg_nrrd import write_seg_nrrd
 from COVIDSegLogic.workflows.worklist import open_worklist
 
@@ -50,7 +50,9 @@ def test_a_mixed_folder_has_every_scan_accounted_for(covidseg, slices, source, p
     (scans / "broken.nii.gz").write_text("no")
     (scans / "notes.txt").write_text("not a scan")
     for _ in range(2):
-        assert "2 of 6 scans failed" in covidseg("batch", scans, "-o", out, "--dicom", status=1).stderr
+        done = covidseg("batch", scans, "-o", out, "--dicom", status=1)
+        assert "2 of 6 scans failed" in done.stderr
+        assert "Passed over as no scan: 3 files" in done.stdout
         rows = table(out)
         assert {name: row["status"] for name, row in rows.items()} == {
             "'=1+1.nrrd": "segmented",

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import COVIDSegLogic as engine
-from COVIDSegLogic.io.label_files import read_labels
+from COVIDSegLogic.io.labels.reader import read_labels
 from COVIDSegLogic.io.nrrd import write_nrrd
 from COVIDSegLogic.io.result_folder.folder import ResultFolder
 from COVIDSegLogic.io.scan import read_scan
