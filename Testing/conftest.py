@@ -36,6 +36,7 @@ NOT_FOR_SLICERS_PYTHON = {
     "test_cohorts.py",
     "test_geometry.py",
     "test_models.py",
+    "test_values.py",
     "test_sharpness.py",
     "training_package",
 }

@@ -9,7 +9,8 @@ from enum import StrEnum
 from pathlib import Path
 
 from ..support.walking import folders_under
-from .dicom.files import is_dicom, read_dataset
+from .dicom.datasets import read_dataset
+from .dicom.files import is_dicom
 from .dicom.series import text
 from .images import DETACHED_HEADERS, image_stem
 from .layout import DRAFT_FILE, WORKLIST_FILE, Output

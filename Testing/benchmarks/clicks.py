@@ -51,7 +51,7 @@ curves, with_slider, found = [], [], []
 for case, scan, labels, segmenter in left_out(
     [one for one in find_cases(data / "volumes") if one.name in LEFT_OUT], models
 ):
-    truth, draft = labels.lesion > 0, segmenter.segment(scan).draft
+    truth, draft = labels.lesion > 0, segmenter.segment_for_scoring(scan).draft
     curves.append(curve(Revision(draft), scan, truth, 10))
     print(case.name, *(f"{score:.3f}" for score in curves[-1]), flush=True)
     with_slider.append(curve(Revision(draft, threshold_by_volume(draft, truth)), scan, truth, 9)[-1])

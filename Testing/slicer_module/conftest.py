@@ -1,9 +1,12 @@
+import shutil
 import sys
+import time
+from contextlib import contextmanager
 
 import pytest
 import vtk
 
-from COVIDSegLib.session.worker import shared_worker
+from COVIDSegLib.session.worker import shared_worker, use_python
 
 from ..desktop.application import Desk, start_application
 from ..desktop.scene import load_volume, start_scene
@@ -12,6 +15,30 @@ from ..desktop.scene import load_volume, start_scene
 @pytest.fixture(scope="session")
 def application(tmp_path_factory):
     return start_application(tmp_path_factory.mktemp("settings")), start_scene()
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """Emptied for each test, but always in one place, which a warm worker knows."""
+    folder = tmp_path_factory.getbasetemp() / "home of the module's tests"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    monkeypatch.setenv("COVIDSEG_HOME", str(folder))
+    return folder
+
+
+@contextmanager
+def worker_kept_warm():
+    """Starting one takes longer than most tests. One that is still busy is stopped as usual."""
+    worker = shared_worker()
+    deadline = time.monotonic() + 5
+    while worker._running and time.monotonic() < deadline:
+        time.sleep(0.01)
+        worker.poll()
+    with pytest.MonkeyPatch.context() as patch:
+        if not worker._running:
+            patch.setattr(worker, "stop", lambda: None)
+        yield
 
 
 @pytest.fixture
@@ -24,7 +51,9 @@ def scene(application, monkeypatch):
     log = vtk.vtkStringOutputWindow()
     vtk.vtkOutputWindow.SetInstance(log)
     yield application[1]
-    shared_worker().stop()
+    with worker_kept_warm():
+        shared_worker().stop()
+    use_python("")
     application[1].Clear(0)
     qt.QSettings().clear()
     if raised:
@@ -38,7 +67,8 @@ def scene(application, monkeypatch):
 def desk(scene):
     opened = Desk()
     yield opened
-    opened.close()
+    with worker_kept_warm():
+        opened.close()
 
 
 @pytest.fixture

@@ -11,6 +11,8 @@ import zipfile
 import pytest
 import slicer.util
 
+from COVIDSegLib.session.worker import shared_worker
+
 from ..real_data import ROOT
 
 
@@ -185,6 +187,7 @@ def test_a_broken_torch_is_named_and_the_next_run_works_once_it_is_mended(scene,
     import COVIDSegLib
     from COVIDSegLogic.support.errors import COVIDSegError
 
+    shared_worker().stop()
     (tmp_path / "torch.py").write_text(f"raise {error}")
     with monkeypatch.context() as broken:
         broken.setenv("PYTHONPATH", str(tmp_path))

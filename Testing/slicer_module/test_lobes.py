@@ -44,7 +44,8 @@ def test_a_corrected_lobe_feeds_the_table_stays_and_takes_an_approval_back(desk,
     after = desk.session.measurements.lobes["right middle"]
     assert after.lesion_cm3 - before.lesion_cm3 == pytest.approx(72 * 28 / 1000)
     assert desk.session.review.state == "refined"
-    stroke(desk, "right-middle-lobe", IN_LESION, "Erase")
+    for lobe in ("left-upper-lobe", "left-lower-lobe"):
+        stroke(desk, lobe, np.s_[28:30, 80:90, 115:120], "Erase")
     assert_lobes_fill_the_lungs(desk)
     save_and_reopen(scene, tmp_path / "scene.mrb")
     desk.wait(lambda: desk.session.measurements)

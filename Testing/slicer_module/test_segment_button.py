@@ -45,6 +45,7 @@ def assert_equal_to_command_line(desk, folder):
         ("consolidation", 0, 2),
         ("left-lung", 1, 1),
         ("right-lung", 1, 2),
+        ("right-middle-lobe", 2, 4),
     ):
         assert np.array_equal(voxels(node, name, volume), layers[..., layer] == value), name
     expected = json.loads((folder / "measurements.json").read_text())
@@ -55,6 +56,8 @@ def assert_equal_to_command_line(desk, folder):
     measured = COVIDSegLib.measure_segmentation(node)
     assert measured.keys() == expected.keys()
     assert measured["model"] == expected.pop("model")
+    for name, lobe in expected.pop("lobes").items():
+        assert measured.lobes[name] == pytest.approx(lobe, rel=1e-6)
     for key, value in expected.items():
         assert measured[key] == pytest.approx(value, rel=1e-6)
 

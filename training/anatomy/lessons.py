@@ -41,7 +41,7 @@ class VolumeLesson:
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        # A CPU gets further with more steps on fewer volumes, but torch has only a slow convolution for one alone.
+        # A CPU gets further with more steps on fewer volumes.
         self._batch_size = 6 if device.type == "cuda" else 2
 
     def objective(self, network: nn.Module) -> nn.Module:

@@ -5,14 +5,10 @@ import itertools
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, BinaryIO, Literal, cast
-
-import pydicom
-from pydicom.dataelem import RawDataElement
-from pydicom.tag import Tag
+from typing import IO, Literal, cast
 
 from ...support.errors import COVIDSegError, one_line
 from ...support.walking import folders_under
@@ -21,15 +17,6 @@ MAX_FILES = 100_000
 MAX_UNPACKED_BYTES = 32 * 2**30
 _HEADER_BYTES = 2**15
 _MAGIC_AT = 128
-_DECIMAL_TAGS = tuple(
-    map(
-        Tag,
-        (
-            *("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceThickness"),
-            *("SpacingBetweenSlices", "RescaleSlope", "RescaleIntercept", "PatientWeight", "PatientSize"),
-        ),
-    )
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,16 +40,6 @@ def is_dicom(file: File) -> bool:
         start = stream.read(_MAGIC_AT + 4)
     # Old files have no preamble, and begin with an element of group 2 or 8.
     return start[_MAGIC_AT:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
-
-
-def read_dataset(file: File, *, pixels: bool) -> pydicom.Dataset:
-    with file.open("rb") as stream:
-        dataset = pydicom.dcmread(cast("BinaryIO", stream), force=True, stop_before_pixels=not pixels)
-    # Scanners set to a European locale write "0,7". pydicom has not parsed the values yet.
-    for tag in _DECIMAL_TAGS:
-        if isinstance(raw := dataset.get_item(tag), RawDataElement) and raw.value and b"," in raw.value:
-            dataset[tag] = raw._replace(value=raw.value.replace(b",", b"."))
-    return dataset
 
 
 def is_zip(path: Path) -> bool:
@@ -97,9 +74,3 @@ def files_at(path: Path) -> Iterator[Sequence[File]]:
 def _check_count(count: int, path: Path) -> None:
     if count > MAX_FILES:
         raise COVIDSegError(f"{path} holds more than {MAX_FILES:,} files, which is the limit. Give one study's folder.")
-
-
-def is_segmentation(path: Path) -> bool:
-    with suppress(Exception):  # pydicom raises a dozen unrelated types for a broken file.
-        return is_dicom(path) and "SegmentSequence" in read_dataset(path, pixels=False)
-    return False

@@ -12,7 +12,8 @@ from pydicom import uid
 from ...imaging.boxes import Array
 from ...imaging.volume import Volume, check_size
 from ...support.errors import COVIDSegError, one_line
-from .files import File, read_dataset
+from .datasets import read_dataset
+from .files import File
 from .series import Frame, Series, text
 
 _MOST_REPEATS = 8

@@ -15,7 +15,8 @@ from pydicom.dataset import Dataset
 
 from ...imaging.boxes import Array
 from ...imaging.volume import Grid
-from .files import File, is_dicom, read_dataset
+from .datasets import read_dataset
+from .files import File, is_dicom
 
 # pydicom quotes malformed values in its warnings, and those may be the patient's. They come whenever a value is first
 # used, in any thread, so a context manager cannot hold them.

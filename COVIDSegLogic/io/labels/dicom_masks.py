@@ -13,7 +13,7 @@ from ...imaging.boxes import Array, full_box
 from ...imaging.volume import Grid, Volume, check_size
 from ...masks.kinds import KIND_TAG, Kind, UnknownSegmentError, kind_of
 from ...support.errors import COVIDSegError, one_line
-from ..dicom.files import read_dataset
+from ..dicom.datasets import read_dataset
 from ..dicom.pixels import source_slices
 from ..dicom.series import Frame, frame_item, frames_of, text
 from ..scan import Scan

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from ...support.errors import COVIDSegError
-from ..dicom.files import is_segmentation
 from ..images import image_files
 
 _MASKS = ("lesion", "pattern", "lungs")
@@ -19,6 +18,8 @@ def label_files(folder: Path) -> list[Path]:
     others = [path for stem, path in images.items() if stem not in _MASKS]
     chosen = segmentations or ([] if images.keys() & {"lesion", "pattern"} else others)
     if not (chosen or masks):
+        from ..dicom.datasets import is_segmentation  # pydicom is slow to import.
+
         chosen = [path for path in sorted(folder.iterdir()) if path.suffix.lower() == ".dcm" and is_segmentation(path)]
     if len(chosen) > 1:
         raise COVIDSegError(f"{folder} has several label files: {', '.join(path.name for path in chosen)}. Keep one.")

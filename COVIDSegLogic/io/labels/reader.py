@@ -32,7 +32,6 @@ from ..dicom.files import is_dicom
 from ..image_file import ImageFile
 from ..images import image_stem, read_image_file
 from ..scan import Scan
-from .dicom_masks import masks_in_dicom
 from .folders import label_files
 from .image_masks import masks_in_image
 from .lost_geometry import TAKEN_VOXEL_FOR_VOXEL, has_lost_geometry, laid_on
@@ -79,6 +78,8 @@ class LabelReader:
 
     def masks_in(self, path: Path) -> list[Mask]:
         if path.is_file() and not image_stem(path) and is_dicom(path):
+            from .dicom_masks import masks_in_dicom  # pydicom is slow to import.
+
             return masks_in_dicom(path, self._scan)
         return self.masks_of(path, read_image_file(path))
 

@@ -2,16 +2,26 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 
+class Convolution(nn.Conv3d):
+    def forward(self, features: Tensor) -> Tensor:
+        # For one small volume on a CPU, torch would choose a plain loop that takes three to six times as long.
+        if features.is_cpu and len(features) == 1 and torch.backends.mkldnn.is_available():
+            padding = cast("tuple[int, ...]", self.padding)
+            return torch.mkldnn_convolution(features, self.weight, self.bias, padding, self.stride, self.dilation, 1)
+        return super().forward(features)
+
+
 class ResidualBlock(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first, self.second = (nn.Conv3d(width, width, 3, padding=1) for _ in range(2))
+        self.first, self.second = (Convolution(width, width, 3, padding=1) for _ in range(2))
 
     def forward(self, features: Tensor) -> Tensor:
         return torch.add(features, self.second(self.first(features).relu_())).relu_()
@@ -26,9 +36,9 @@ class VolumeUNet(nn.Module):
     def __init__(self, inputs: int, outputs: int, widths: Sequence[int]) -> None:
         super().__init__()
         pairs = list(itertools.pairwise(widths))
-        self.down = nn.ModuleList([nn.Sequential(nn.Conv3d(inputs, widths[0], 4, 2, 1), ResidualBlock(widths[0]))])
-        self.down.extend(nn.Sequential(nn.Conv3d(width, deep, 3, 2, 1), ResidualBlock(deep)) for width, deep in pairs)
-        self.narrow = nn.ModuleList(nn.Conv3d(deep, width, 1) for width, deep in pairs)
+        self.down = nn.ModuleList([nn.Sequential(Convolution(inputs, widths[0], 4, 2, 1), ResidualBlock(widths[0]))])
+        self.down.extend(nn.Sequential(Convolution(width, deep, 3, 2, 1), ResidualBlock(deep)) for width, deep in pairs)
+        self.narrow = nn.ModuleList(Convolution(deep, width, 1) for width, deep in pairs)
         self.up = nn.ModuleList(ResidualBlock(width) for width, _ in pairs)
         self.head = nn.ConvTranspose3d(widths[0], outputs, 2, 2)
 

@@ -102,3 +102,8 @@ def test_results_are_typed_and_are_still_the_dictionaries_that_json_takes(phanto
 def test_a_prediction_without_lungs_has_no_lung_dice(real_ct):
     scores = engine.evaluate(real_ct.with_name("lesion.nii.gz"), real_ct.parent)
     assert (scores["dice"], "lung_dice" in scores) == (1, False)
+
+
+def test_a_scan_that_is_not_dicom_loads_no_dicom_library(phantom_file, tmp_path):
+    script = "import sys, COVIDSegLogic as engine; engine.segment(*sys.argv[1:]); assert 'pydicom' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script, phantom_file, tmp_path], cwd=ROOT, check=True)

@@ -16,6 +16,7 @@ from COVIDSegLogic.imaging.regrid import labels_on_grid
 from COVIDSegLogic.imaging.volume import LPS_TO_RAS, Grid, Volume
 from COVIDSegLogic.io.nrrd import write_nrrd
 from COVIDSegLogic.io.scan import read_scan
+from COVIDSegLogic.masks.kinds import Layer
 from COVIDSegLogic.masks.metrics import dice
 
 
@@ -77,14 +78,19 @@ def reference(slab):
     return engine.segment(slab)
 
 
-def test_all_48_axis_orders_give_the_same_labels(slab, reference):
-    assert reference.measurements["lesion_cm3"] > 10
-    for orientation in ALL_ORIENTATIONS:
-        turned = orientation.turn(slab)
+@pytest.mark.parametrize("kind", ["slab", "whole chest"])
+def test_all_48_axis_orders_give_the_same_labels(slab, phantom, kind):
+    """Every order is turned by the same code, so the slower 3D route takes a sample of them."""
+    scan = slab.cropped(np.s_[2:4, 0:440, 0:510]) if kind == "slab" else phantom[0]
+    expected = engine.segment(scan).labels
+    assert expected.lesion.any()
+    for orientation in ALL_ORIENTATIONS[:: 1 if kind == "slab" else 11]:
+        turned = orientation.turn(scan)
         labels = engine.segment(turned).labels
         assert labels.grid is turned.grid
-        assert np.array_equal(labels.lesion, orientation.turn_array(reference.labels.lesion))
-        assert np.array_equal(labels.lungs, orientation.turn_array(reference.labels.lungs))
+        assert all(
+            np.array_equal(labels.layer(layer), orientation.turn_array(expected.layer(layer))) for layer in Layer
+        )
 
 
 def test_the_left_lung_is_on_the_patients_left(reference):

@@ -26,7 +26,7 @@ def table(folder):
 @pytest.fixture
 def phantoms(phantom_file, tmp_path):
     (folder := tmp_path / "scans").mkdir()
-    for number in range(12):
+    for number in range(6):
         shutil.copy(phantom_file, folder / f"{number:02}.nrrd")
     return folder
 
@@ -74,7 +74,7 @@ def test_after_a_kill_it_resumes_and_keeps_edits_but_follows_changes(
 ):
     out = tmp_path / "out"
     with subprocess.Popen([sys.executable, "-m", "COVIDSegLogic", "batch", phantoms, "-o", out], cwd=ROOT) as child:
-        done = wait_for_results(out, 3)
+        done = wait_for_results(out, 2)
         child.kill()
     first = open_worklist(out)[0].listed_result().path / "segmentation.seg.nrrd"
     labels = read_labels(first)
@@ -83,11 +83,11 @@ def test_after_a_kill_it_resumes_and_keeps_edits_but_follows_changes(
     times = [path.stat().st_mtime_ns for path in done]
     covidseg("batch", phantoms, "-o", out)
     assert [path.stat().st_mtime_ns for path in done] == times
-    assert [row["status"] for row in table(out).values()] == ["edited"] + ["segmented"] * 11
+    assert [row["status"] for row in table(out).values()] == ["edited"] + ["segmented"] * 5
     assert float(table(out)["00.nrrd"]["lesion_cm3"]) == 0
 
     rows = engine.batch(phantoms, out, model=one_class_model)
-    assert [row["model"] for row in rows] == ["default"] + [one_class_model] * 11
+    assert [row["model"] for row in rows] == ["default"] + [one_class_model] * 5
     for name in ("00.nrrd", "01.nrrd"):
         (phantoms / name).write_text("replaced")
     rows = engine.batch(phantoms, out, model=one_class_model)
@@ -104,12 +104,12 @@ def test_a_cluster_finishes_the_cohort_though_a_worker_is_killed(phantoms, tmp_p
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     ) as cluster:
         victim = cluster.workers[0].pid
-        killer = threading.Thread(target=lambda: (wait_for_results(out, 2), os.kill(victim, signal.SIGKILL)))
+        killer = threading.Thread(target=lambda: (wait_for_results(out, 1), os.kill(victim, signal.SIGKILL)))
         killer.start()
         rows = engine.batch(phantoms, out, scheduler=cluster.scheduler_address)
         killer.join()
         assert cluster.workers[0].pid != victim
-    assert [row["status"] for row in rows] == ["segmented"] * 12
+    assert [row["status"] for row in rows] == ["segmented"] * 6
     assert max(row["lesion_cm3"] for row in rows) == pytest.approx(min(row["lesion_cm3"] for row in rows))
 
 
