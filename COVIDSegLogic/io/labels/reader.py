@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...imaging.body import BODY_ABOVE_HU, body_in
 from ...imaging.orientation import Orientation
 from ...imaging.regrid import labels_on_grid, outside_cm3
 from ...imaging.volume import Grid
@@ -43,7 +44,9 @@ type Answers = Mapping[str, str] | None
 OUTSIDE = "outside"
 """Answered with "ignore", it leaves out labels that lie beyond the scan."""
 _LUNG_SIZED_CM2 = 40
-_AERATED_BELOW_HU = -750
+_AERATED_BELOW_HU = -600
+_HEALTHY_BELOW_HU = -800
+_LUNGS_SHARE_OF_AIR = 0.93
 
 
 def read_labels(path: Path, onto: Scan | Grid | None = None, answers: Answers = None) -> Labels:
@@ -152,20 +155,21 @@ class LabelReader:
         return kind
 
     def _looks_like_lungs(self, mask: Mask) -> bool:
-        """Large in the slices that it is on, and mostly air."""
-        if not self._scan:
+        """Large in its widest slice, where it is as dark as healthy lung or covers all the air in the body."""
+        if not self._scan or outside_cm3(mask.image, mask.value, self._scan.volume.grid):
             return False
         scan = self._scan.volume
-        if outside_cm3(mask.image, mask.value, scan.grid):
-            return False
         array, box = labels_on_grid(mask.image, scan.grid)
-        if not array.size:
+        whole = np.zeros(scan.grid.shape, bool)
+        whole[box] = array == mask.value
+        upright = Orientation.of(scan.grid)
+        widest = upright.turn_array(whole)[:, ::4, ::4].sum(axis=(1, 2)).argmax()
+        inside, hu = (upright.turn_array(one)[widest] for one in (whole, scan.array))
+        spacing = upright.turn_grid(scan.grid).spacing[1:]
+        if inside.sum() * spacing.prod() / 100 < _LUNG_SIZED_CM2:
             return False
-        grid = scan.grid.cropped(box)
-        inside, hu = (Orientation.of(grid).turn_array(one)[:, ::4, ::4] for one in (array, scan.array[box]))
-        inside = inside == mask.value
-        widest_cm2 = inside.sum(axis=(1, 2)).max() * 16 * Orientation.of(grid).turn_grid(grid).spacing[1:].prod() / 100
-        return bool(widest_cm2 > _LUNG_SIZED_CM2 and np.median(hu[inside]) < _AERATED_BELOW_HU)
+        air = body_in(hu > BODY_ABOVE_HU, spacing) & (hu < _AERATED_BELOW_HU)
+        return bool(np.median(hu[inside]) < _HEALTHY_BELOW_HU or (inside & air).sum() > _LUNGS_SHARE_OF_AIR * air.sum())
 
     def _check_inside(self, mask: Mask, grid: Grid) -> None:
         if self._answers.get(OUTSIDE) != IGNORE and (cm3 := outside_cm3(mask.image, mask.value, grid)):
