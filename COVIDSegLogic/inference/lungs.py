@@ -4,7 +4,8 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from .anatomy import Anatomy
+from ..support.errors import NoLungsError
+from .anatomy import SMALLEST_LUNGS_CM3, Anatomy
 from .slice_pass import Prediction
 
 _POSSIBLY_LUNG = 0.25
@@ -24,4 +25,7 @@ def lungs_within(anatomy: Anatomy, found: Prediction) -> Tensor:
     values = torch.maximum(found.lung, found.lesion)
     values = torch.maximum(values, found.region.enlarged(sure, values.device), out=values)
     values.mul_(found.region.enlarged(possible, values.device) > 0.5)
+    # Gas in an abdomen may pass for lung on coarse voxels, but the slice network then confirms little of it.
+    if int(torch.count_nonzero(values > 0.5)) * found.region.spacing.prod() / 1000 < SMALLEST_LUNGS_CM3:
+        raise NoLungsError
     return values.copysign_(found.region.enlarged(leftness, values.device))

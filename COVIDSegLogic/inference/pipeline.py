@@ -13,7 +13,7 @@ from ..masks.draft import Draft
 from ..masks.labels import Labels
 from ..model.card import read_card
 from ..model.catalogue import DEFAULT_MODEL, find_model
-from ..support.errors import NoLungsError, NotANumberError, one_line
+from ..support.errors import NoLungsError, NotANumberError, UpsideDownError, one_line
 from ..support.logs import log, log_failure
 from ..support.progress import Progress, silent
 from .devices import CPU, choose_device, fast_precision
@@ -53,9 +53,12 @@ class Segmenter:
         return folder.name == self.model.name and read_card(folder) == self.model.card
 
     def segment_for_scoring(self, scan: Volume, device: str = "auto") -> Outcome:
-        """The anatomy pass is left out for a scan that it has learnt from."""
+        """The anatomy pass is left out for a scan that it has learnt from, or that is upside down."""
         is_known = self.volume_networks and fingerprint(scan) in self.volume_networks.card.fingerprints
-        return self.segment(scan, device, anatomy=not is_known)
+        try:
+            return self.segment(scan, device, anatomy=not is_known)
+        except UpsideDownError:
+            return self.segment(scan, device, anatomy=False)
 
     def segment(
         self,

@@ -14,6 +14,10 @@ class NoLungsError(COVIDSegError):
         super().__init__(f"No lungs were found in this scan{detail}. Choose a CT of the chest.")
 
 
+class UpsideDownError(COVIDSegError):
+    """The scan's header puts the head where the feet are."""
+
+
 class NotANumberError(COVIDSegError):
     """A network gave NaN, through its weights or through the precision that it ran in."""
 

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 import COVIDSegLogic as engine
 from COVIDSegLogic.findings.measurements import cautions
-from COVIDSegLogic.imaging.body import BODY_ABOVE_HU, body_in
+from COVIDSegLogic.imaging.body import BODY_ABOVE_HU
 from COVIDSegLogic.imaging.boxes import full_box
 from COVIDSegLogic.imaging.hounsfield import fingerprint
 from COVIDSegLogic.imaging.volume import Grid, Volume
@@ -59,7 +59,7 @@ def test_a_pillow_is_no_lesion_and_a_whole_body_has_two_whole_lungs(unseen):
     assert (measured.far_from_lungs_cm3, measured.partial, measured.missing_lung) == (0, False, None)
     assert np.ptp(slices_of(result.labels.lungs)) * scan.grid.spacing[0] < 260
     for plane, lungs in zip(scan.array[::4], result.labels.lungs[::4], strict=True):
-        assert np.count_nonzero(lungs[~body_in(plane > BODY_ABOVE_HU, scan.grid.spacing[1:])]) == 0
+        assert np.count_nonzero(lungs[~ndimage.binary_fill_holes(plane > BODY_ABOVE_HU)]) == 0
 
 
 def test_bowel_gas_is_no_lung(clear):
@@ -124,6 +124,13 @@ def test_a_patient_on_their_side_or_front_keeps_their_left_and_right(clear, quar
     assert "Left and right follow the anatomy" in found.notices[0]
     back = np.rot90(found.labels.lobes, -quarters, (1, 2))
     assert min(dice(back == lobe.label, result.labels.lobes == lobe.label) for lobe in LOBES) > 0.9
+
+
+@pytest.mark.parametrize("axes", [(0,), (0, 2)], ids=["slices reversed", "head and feet exchanged"])
+def test_a_chest_that_is_upside_down_is_refused(clear, axes):
+    scan, _ = clear
+    with pytest.raises(COVIDSegError, match="upside down"):
+        engine.segment(Volume(np.flip(scan.array, axes), scan.grid))
 
 
 def test_the_dome_in_a_thick_slice_is_left_out_and_a_lesion_on_it_is_kept():

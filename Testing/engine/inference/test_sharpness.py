@@ -38,8 +38,10 @@ def test_slices_without_lung_are_left_alone(hu):
 
 def test_noisy_lung_is_softened_and_smooth_lung_sharpened():
     noisy = -800 + 40 * torch.randn(3, 90, 90, generator=torch.manual_seed(0))
+    rows, columns = torch.meshgrid(torch.arange(90), torch.arange(90), indexing="ij")
+    smooth = -800 + 80 * (torch.sin(rows / 3) * torch.sin(columns / 3))[None].expand(3, -1, -1)
     assert softening_for(noisy, 0.9) > 0.1
-    assert softening_for(blurred(blurred(noisy)), 0.9) < 0
+    assert softening_for(smooth, 0.9) < 0
 
 
 def test_two_real_kernels_look_more_alike_to_the_network(kernels):

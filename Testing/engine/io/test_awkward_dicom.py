@@ -71,7 +71,8 @@ def with_raw_value(slices, keyword, rewrite):
 
 def legacy_converted(slices):
     complete = changed(slices, ImageType=["ORIGINAL", "PRIMARY", "AXIAL"], Manufacturer="", ConvolutionKernel="B70f")
-    for dataset, keyword in itertools.product(complete, ("AccessionNumber", "StudyID", "StudyDate", "StudyTime")):
+    required = ("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName")
+    for dataset, keyword in itertools.product(complete, required):
         dataset.setdefault(keyword, None)
     for number, dataset in enumerate(complete, 1):
         dataset.update({"PatientBirthDate": None, "PatientSex": None, "InstanceNumber": number, "SeriesNumber": 1})
