@@ -118,7 +118,7 @@ def _check_head_is_up(lungs: Array, hu: torch.Tensor, networks: VolumeNetworks) 
 
 def _doubt(lungs: Array) -> float:
     """Undecided voxels for each voxel of lung."""
-    return float(np.count_nonzero((lungs > 0.1) & (lungs < 0.9)) / max(1, np.count_nonzero(lungs > 0.5)))
+    return int(np.count_nonzero((lungs > 0.1) & (lungs < 0.9))) / max(1, int(np.count_nonzero(lungs > 0.5)))
 
 
 def _air_cm3(side: Array, fine_hu: Array, spacing: Array) -> float:

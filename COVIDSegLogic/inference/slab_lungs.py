@@ -13,6 +13,7 @@ from .slice_pass import Prediction
 
 _SURELY_LUNG_MM2 = 8000
 _LEAST_ENCLOSED = 0.7
+_LEAST_WALLED = 0.45
 _LEAST_IN_BODY = 0.5
 _SMALLEST_LUNG_MM2 = 800
 _SMALLEST_SHARE = 0.02
@@ -66,10 +67,11 @@ def _is_in_body(piece: Array, solid: Array, pixel_mm: Array) -> bool:
     body = body_in(solid, pixel_mm)
     if body[piece].mean() < _LEAST_IN_BODY:
         return False
-    # A large lung may be cut open by a small field of view. A small piece that lies open is clothing.
-    if piece.sum() * pixel_mm.prod() > _SURELY_LUNG_MM2:
-        return True
     rim = ndimage.maximum_filter(piece, np.ceil(THINNEST_BODY_MM / pixel_mm).astype(int).tolist()) & ~piece
+    # A large lung may be cut open by a small field of view, but a pillow touches the body on one side only.
+    # A small piece that lies open is clothing.
+    if piece.sum() * pixel_mm.prod() > _SURELY_LUNG_MM2:
+        return bool(solid[rim].mean() > _LEAST_WALLED)
     return bool(body[rim].mean() > _LEAST_ENCLOSED)
 
 

@@ -62,6 +62,13 @@ def test_a_pillow_is_no_lesion_and_a_whole_body_has_two_whole_lungs(unseen):
         assert np.count_nonzero(lungs[~ndimage.binary_fill_holes(plane > BODY_ABOVE_HU)]) == 0
 
 
+def test_a_pillow_is_no_lesion_in_a_scan_too_short_for_the_pass(unseen):
+    scan = unseen("thca_a4ma")
+    assert engine.segment(scan.cropped(np.s_[118:127, 0:256, 0:256])).measurements.lesion_cm3 < 3
+    with pytest.raises(COVIDSegError, match="No lungs"):
+        engine.segment(scan.cropped(np.s_[131:134, 0:256, 0:256]))
+
+
 def test_bowel_gas_is_no_lung(clear):
     scan, result = clear
     for side in (1, 2):
