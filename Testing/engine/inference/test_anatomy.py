@@ -106,9 +106,13 @@ def test_a_round_field_of_view_invents_no_lesion_and_is_partial_if_it_cuts_lung(
         assert (measured.partial, measured.severity_score is None) == (cuts, cuts)
 
 
-@pytest.mark.parametrize(("side", "hu"), [(2, 30), (1, -60)])
+NO_AIR_LEFT = pytest.mark.xfail(
+    reason="With no air in its bronchi, this lung is stated as missing.", raises=AssertionError, strict=True
+)
+
+
+@pytest.mark.parametrize(("side", "hu"), [pytest.param(1, 30, marks=NO_AIR_LEFT), (1, -60), (2, 30), (2, -60)])
 def test_a_wholly_white_lung_is_lesion(clear, side, hu):
-    """At 30 HU this left lung keeps no air in its bronchi, and is stated as missing: a limit in docs/models.md."""
     scan, result = clear
     lung = result.labels.lungs == side
     found = engine.segment(whitened(scan, lung, hu)).labels
