@@ -95,7 +95,8 @@ def _settle(recipe: str | Path | None, architecture: str | None, parent: Model |
     settings = load_recipe(recipe or ("fine-tune" if parent else "standard"))
     if not parent:
         settings = dataclasses.replace(settings, architecture=architecture or settings.architecture)
-        new_network(settings)  # A wrong name fails before the data is read.
+        for one in (settings, *settings.teacher_recipes()):
+            new_network(one)  # A wrong name fails before the data is read.
         return settings
     card = parent.card
     if architecture not in (None, card.architecture):
@@ -129,7 +130,7 @@ def _work_folder(model_folder: Path) -> Iterator[Path]:
         with lock:
             yield work
     finally:
-        if (model_folder / CARD_FILE).exists() or not any(work.glob("*.safetensors")):
+        if (model_folder / CARD_FILE).exists() or not any(work.rglob("*.safetensors")):
             shutil.rmtree(work, ignore_errors=True)
 
 
@@ -140,11 +141,12 @@ def _split(
     seen = {member.prepared.patient for member in members if member.fingerprint in known}
     patients = [member.prepared.patient for member in members]
     settings = with_merged_test_patients(recipe.data, [member.case.patient for member in members], patients)
-    left_out = patients_to_test(set(patients), seen, settings, recipe.seed)
+    labelled = [member for member in members if member.prepared.is_labelled]
+    left_out = patients_to_test({member.prepared.patient for member in labelled}, seen, settings, recipe.seed)
     learnt = [member for member in members if member.prepared.patient not in left_out]
-    if not learnt:
+    if not any(member.prepared.is_labelled for member in learnt):
         raise COVIDSegError("Every patient is a test patient, so none is left to train on. Change the recipe.")
-    return learnt, [member for member in members if member.prepared.patient in left_out]
+    return learnt, [member for member in labelled if member.prepared.patient in left_out]
 
 
 def _scores(

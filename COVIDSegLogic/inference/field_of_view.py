@@ -15,7 +15,7 @@ from .anatomy import Anatomy
 
 _SAMPLED_SLICES = 16
 _PADDING_BELOW_HU = -990
-_WALL_HU = 20
+WALL_HU = 20
 _NEAR_VOXELS = 5
 _LEAST_CUT_CM3 = 3
 
@@ -29,7 +29,7 @@ def with_chest_wall(scan: Volume, anatomy: Anatomy) -> tuple[Volume, Anatomy]:
     near = ndimage.maximum_filter(coarse > 0.9, _NEAR_VOXELS)
     if anatomy.volume_cm3(near & (anatomy.lungs > 0.5)) < _LEAST_CUT_CM3:
         return scan, anatomy
-    walled = np.where(ndimage.binary_opening(padding, border_value=1), np.int16(_WALL_HU), scan.array)
+    walled = np.where(ndimage.binary_opening(padding, border_value=1), np.int16(WALL_HU), scan.array)
     inside = coarse < 0.5
     return Volume(walled, scan.grid), dataclasses.replace(
         anatomy, left=anatomy.left * inside, right=anatomy.right * inside

@@ -28,7 +28,7 @@ from training.data.lung_rule import rule_derived_lungs
 from training.data.preparation import prepare
 from training.data.splits import merged_patients, patients_to_test
 from training.fit import loop
-from training.fit.augmentation import augmented
+from training.fit.augmentation import with_other_disease
 from training.fit.checkpoint import Checkpoint
 from training.fit.lessons import SliceLesson
 from training.fit.losses import Objective, segmentation_loss
@@ -168,7 +168,7 @@ def test_muon_steps_as_torchs_does_on_the_same_matrix(shape):
 def test_transplanted_lesions_are_labelled_and_stay_in_the_lungs(phantom, random):
     recipe = load_recipe("standard")
     before = Sampler([prepare("a", *phantom, recipe.preprocessing, lung_rule=False)], recipe).batch(random)
-    after = augmented(Batch(*map(torch.clone, before)), Augmentation(transplant=1), random)
+    after = with_other_disease(Batch(*map(torch.clone, before)), Augmentation(transplant=1), random)
     added, denser = (after.targets - before.targets)[:, 0], (after.hu - before.hu)[:, 2]
     assert denser[added > 0.9].median() > 100
     assert denser[before.targets[:, 1] == 0].abs().max() < 0.01

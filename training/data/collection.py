@@ -4,6 +4,7 @@ import hashlib
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
@@ -75,7 +76,9 @@ def collect(
     with tempfile.TemporaryFile(dir=scratch) as file:
         for number, case in enumerate(cases):
             progress(number / len(cases), f"Reading case {number + 1} of {len(cases)}")
-            if not label_files(case.scan.parent) and case.scan.parent.name not in recipe.data.clear_cases:
+            name = case.scan.parent.name
+            is_labelled = bool(label_files(case.scan.parent)) or name in recipe.data.clear_cases
+            if not is_labelled and not any(fnmatchcase(name, pattern) for pattern in recipe.data.unlabelled_cases):
                 unlabelled += 1
                 continue
             scan, labels = load_case(case, answers)
@@ -84,6 +87,8 @@ def collect(
                 continue
             check_labels_possible(case, labels)
             remarks |= dict.fromkeys(labels.notices)
+            if not is_labelled:
+                labels.lesion.fill(UNLABELLED)
             prepared = prepare(case.patient, scan, labels, recipe.preprocessing, lung_rule)
             content = hashlib.sha256(prepared.targets.data).hexdigest() + (known_as := fingerprint(scan))
             spool(prepared, file)

@@ -36,7 +36,8 @@ def prepare(patient: str, scan: Volume, labels: Labels, preprocessing: Preproces
     if lung_rule and not lungs_known.all():
         derived, trusted = rule_derived_lungs(hu, lesion > 0.5, float(working.spacing[1:].prod()))
         lungs = np.where(lungs_known, lungs, derived)
-        lungs_known |= trusted & lesion_known
+        # Without lesion labels, what the rule leaves out may be diseased lung.
+        lungs_known |= trusted & (lesion_known | derived & ~lesion_known.any())
 
     dense = share(labels.lesion == Kind.CONSOLIDATION.label)
     classified = dense + share(labels.lesion == Kind.GROUND_GLASS.label)

@@ -25,6 +25,10 @@ class PreparedCase:
     step_mm: float
 
     @cached_property
+    def is_labelled(self) -> bool:
+        return bool((self.targets[0] != UNKNOWN).any())
+
+    @cached_property
     def centres(self) -> list[Array]:
         """For each class, an even sample of the flat indices of its voxels."""
         found = (np.flatnonzero((target > CERTAIN // 2) & (target != UNKNOWN)) for target in self.targets)

@@ -1,5 +1,7 @@
 """Make patches look as if from other scanners, kernels, doses and stages of disease."""
 
+import functools
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,6 +9,7 @@ from torch.nn import functional
 
 from COVIDSegLogic.imaging.hounsfield import AIR_HU
 from COVIDSegLogic.inference.devices import sent
+from COVIDSegLogic.inference.field_of_view import WALL_HU
 from COVIDSegLogic.inference.sharpness import blurred
 from COVIDSegLogic.model.card import OUTPUTS
 
@@ -15,15 +18,19 @@ from .sampling import Batch
 
 _LESION, _LUNG, _CONSOLIDATION = map(OUTPUTS.index, ("lesion", "lung", "consolidation"))
 _SOFT_TISSUE_HU = 30
+_RIM_RADIUS_PIXELS = (80, 140)
 
 
-def augmented(batch: Batch, settings: Augmentation, random: np.random.Generator) -> Batch:
+def _per_patch(
+    hu: Tensor, random: np.random.Generator, low: float, high: float, share: float = 1.0, otherwise: float = 0.0
+) -> Tensor:
+    values = np.where(random.random(len(hu)) < share, random.uniform(low, high, len(hu)), otherwise)
+    return sent(values, hu.device).view(-1, 1, 1, 1)
+
+
+def with_other_disease(batch: Batch, settings: Augmentation, random: np.random.Generator) -> Batch:
     hu, targets, known = batch
-
-    def per_patch(low: float, high: float, share: float = 1.0, otherwise: float = 0.0) -> Tensor:
-        values = np.where(random.random(len(hu)) < share, random.uniform(low, high, len(hu)), otherwise)
-        return sent(values, hu.device).view(-1, 1, 1, 1)
-
+    per_patch = functools.partial(_per_patch, hu, random)
     if settings.transplant:
         donor = Batch(*(tensor.roll(1, 0) for tensor in batch))
         room = targets[:, _LUNG, None] * (1 - targets[:, _LESION, None]) * known[:, _LESION, None]
@@ -46,6 +53,12 @@ def augmented(batch: Batch, settings: Augmentation, random: np.random.Generator)
         changed = (density[:, 0] > 0) & (lesion[:, 0] > 0.5)
         for labels in (targets, known):
             labels[:, _CONSOLIDATION].masked_fill_(changed, 1)
+    return Batch(hu, targets, known)
+
+
+def from_other_scanner(batch: Batch, settings: Augmentation, random: np.random.Generator) -> Batch:
+    hu, targets, known = batch
+    per_patch = functools.partial(_per_patch, hu, random)
     if settings.noise_hu:
         generator = torch.Generator(hu.device).manual_seed(int(random.integers(2**63)))
         noise = torch.randn(hu.shape, generator=generator, device=hu.device)
@@ -57,4 +70,12 @@ def augmented(batch: Batch, settings: Augmentation, random: np.random.Generator)
     hu = (hu - AIR_HU) * gain + AIR_HU + per_patch(-settings.shift_hu, settings.shift_hu)
     if settings.saturation_hu:
         hu = torch.minimum(hu, per_patch(*settings.saturation_hu, 0.3, np.inf))
+    if settings.field_of_view:
+        size = hu.shape[-1]
+        radius, angle = per_patch(*_RIM_RADIUS_PIXELS), per_patch(0, 2 * np.pi)
+        to_centre = radius - per_patch(0, size / 3)
+        offsets = torch.arange(size, device=hu.device) - size / 2
+        distance = torch.hypot(offsets[:, None] - to_centre * angle.sin(), offsets - to_centre * angle.cos())
+        outside = (distance - radius).clamp(0, 1) * per_patch(1, 1, settings.field_of_view)
+        hu, targets = hu + outside * (WALL_HU - hu), targets * (1 - outside)
     return Batch(hu, targets, known)

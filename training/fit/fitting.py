@@ -47,8 +47,26 @@ class Fitting:
     notices: list[str] = field(default_factory=list)
 
     def run(self, name: str, work: Path, device: str, minutes: float | None, report: Report) -> tuple[Model, Position]:
-        """`work` holds the checkpoint."""
+        """`work` holds the checkpoints. Teachers are trained first, and each takes an equal part of `minutes`."""
+        recipes = self.recipe.teacher_recipes()
+        stages = len(recipes) + 1
+        minutes = minutes and minutes / stages
+
+        def report_of(stage: int) -> Report:
+            return lambda share, position: report((stage + share) / stages, position)
+
+        labelled = [member for member in self.members if member.prepared.is_labelled]
+        teachers = [
+            Fitting(recipe, labelled).run(name, work / f"teacher-{stage + 1}", device, minutes, report_of(stage))[0]
+            for stage, recipe in enumerate(recipes)
+        ]
+        return self._fit(name, work, device, minutes, report_of(len(recipes)), teachers)
+
+    def _fit(
+        self, name: str, work: Path, device: str, minutes: float | None, report: Report, teachers: list[Model]
+    ) -> tuple[Model, Position]:
         recipe, parent = self.recipe, self.parent
+        teachers = teachers or ([parent] if parent else [])
         contents = [[member.content for member in group] for group in (self.members, self.validation)]
         inputs = json.dumps([recipe.for_card(), parent and parent.card.weights_sha256, contents])
         checkpoint = Checkpoint(work / "checkpoint.safetensors", hashlib.sha256(inputs.encode()).hexdigest())
@@ -57,7 +75,7 @@ class Fitting:
         while True:
             network = copy.deepcopy(parent.network) if parent else new_network(recipe)
             try:
-                lesson = SliceLesson(learnt, recipe, processes.join(where), parent, validation)
+                lesson = SliceLesson(learnt, recipe, processes.join(where), teachers, validation)
                 position = Trainer(network, lesson, recipe.optimisation, recipe.seed).run(checkpoint, report, minutes)
                 return Model(name, self._card(network, position, lesson.epoch_steps, where), network), position
             except (RuntimeError, AssertionError) as error:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim import swa_utils
 
 from COVIDSegLogic.support.errors import CancelledError, COVIDSegError
 
@@ -117,8 +118,7 @@ class Trainer:
 
     @torch.no_grad()
     def _update_average(self, decay: float) -> None:
-        for average, current in zip(_floats(self._average), _floats(self._network), strict=True):
-            average.lerp_(current, 1 - decay)
+        swa_utils.get_ema_multi_avg_fn(decay)(_floats(self._average), _floats(self._network), None)
 
 
 def _floats(network: nn.Module) -> list[Tensor]:

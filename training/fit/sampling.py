@@ -14,7 +14,7 @@ from COVIDSegLogic.inference.preprocessing import context_reach, with_context, w
 from COVIDSegLogic.support.errors import COVIDSegError
 
 from ..data.prepared import CERTAIN, UNKNOWN, PreparedCase
-from ..recipes.recipe import Recipe
+from ..recipes.recipe import Recipe, Sampling
 
 _PAST_LUNGS_MM = 70
 _THICKEN_SHARE = 0.3
@@ -37,7 +37,7 @@ class Sampler:
         self.slice_count = int(counts.sum())
         if not self.slice_count:
             raise COVIDSegError("These cases have no slice with a lesion to train on. Add some, or change by_slice.")
-        by_patient = _chances(cases, recipe.sampling.single_slice_share)
+        by_patient = _chances(cases, recipe.sampling)
         self._chances = counts / counts.sum() if recipe.sampling.by_slice else by_patient
 
     def batch(self, random: np.random.Generator) -> Batch:
@@ -86,7 +86,7 @@ class Sampler:
         """From an offset (row, column) in the patch to one in the case."""
         augmentation = self._recipe.augmentation
         zoom = np.exp(random.uniform(*np.log(augmentation.zoom)))
-        if len(case.hu) == 1:
+        if len(case.hu) == 1 and case.is_labelled:
             zoom *= random.uniform(*self._recipe.sampling.single_slice_zoom)
         angle = np.radians(augmentation.rotation_degrees) * random.uniform(-1, 1)
         mirror = random.choice([-1, 1]) if augmentation.flip else 1
@@ -121,12 +121,19 @@ def _slices(case: PreparedCase, which: str) -> Array:
     return np.flatnonzero([((plane > CERTAIN // 2) & (plane != UNKNOWN)).any() for plane in case.targets[0]])
 
 
-def _chances(cases: Sequence[PreparedCase], single_slice_share: float) -> Array:
+def _chances(cases: Sequence[PreparedCase], sampling: Sampling) -> Array:
     """Patients count alike, however many scans they have."""
     scans = Counter(case.patient for case in cases)
     chances = np.array([1 / scans[case.patient] for case in cases])
     single = np.array([len(case.hu) == 1 for case in cases])
-    if single.any() and not single.all():
-        chances[single] *= single_slice_share / chances[single].sum()
-        chances[~single] *= (1 - single_slice_share) / chances[~single].sum()
+    labelled = np.array([case.is_labelled for case in cases])
+    for group in (labelled, ~labelled):
+        chances[group] = _shared_out(chances[group], single[group], sampling.single_slice_share)
+    return _shared_out(chances, ~labelled, sampling.unlabelled_share)
+
+
+def _shared_out(chances: Array, some: Array, share: float) -> Array:
+    """Scaled to sum to 1, of which `some` get `share`, unless they are all or none."""
+    if some.any() and not some.all():
+        return np.asarray(chances * np.where(some, share / chances[some].sum(), (1 - share) / chances[~some].sum()))
     return np.asarray(chances / chances.sum())

@@ -32,6 +32,8 @@ class Data:
     test_share: float = 0.2
     clear_cases: tuple[str, ...] = ()
     """Cases without labels that are known to have no lesion."""
+    unlabelled_cases: tuple[str, ...] = ()
+    """Cases without labels that the teachers label. A * stands for any letters."""
 
     def __post_init__(self) -> None:
         _check_range(self, 0, 0.9, "test_share")
@@ -50,11 +52,13 @@ class Sampling:
     """Where the data has both, the share of patches from single slices rather than volumes."""
     single_slice_zoom: tuple[float, float] = (1.0, 1.0)
     """Extra zoom for single slices, whose spacing is often a placeholder."""
+    unlabelled_share: float = 0.2
+    """Where there are unlabelled cases, the share of patches from those."""
 
     def __post_init__(self) -> None:
         _check_range(self, 32, 2048, "patch")
         _check_range(self, 1, 4096, "batch")
-        _check_range(self, 0, 1, "on_lesion", "on_lung", "single_slice_share")
+        _check_range(self, 0, 1, "on_lesion", "on_lung", "single_slice_share", "unlabelled_share")
         _check_choice(self, "by_slice", "", "all", "lesion")
 
 
@@ -79,6 +83,22 @@ class Augmentation:
     """The share of patches whose lungs also get another patch's lesions."""
     haze_hu: float = 0.0
     """Lungs are sometimes made denser by up to this, smoothly, as by gravity or a shallow breath."""
+    field_of_view: float = 0.0
+    """The share of patches that the rim of a round field of view crosses."""
+
+
+@dataclass(frozen=True)
+class Distillation:
+    teachers: tuple[dict[str, Any], ...] = ()
+    """Networks that are trained first, and that this one then imitates. Each is given as changes to this recipe."""
+    weight: float = 0.5
+    """How much the teachers count where there are labels. Elsewhere they count alone."""
+
+    def __post_init__(self) -> None:
+        _check_range(self, 0, 1, "weight")
+        for teacher in self.teachers:
+            if shared := teacher.keys() & {"classes", "data", "preprocessing", "distillation"}:
+                raise ValueError(f"a teacher has its own {min(shared)}, but must share the recipe's")
 
 
 @dataclass(frozen=True)
@@ -132,9 +152,16 @@ class Recipe:
     sampling: Sampling = Sampling()
     augmentation: Augmentation = Augmentation()
     optimisation: Optimisation = Optimisation()
+    distillation: Distillation = Distillation()
 
     def __post_init__(self) -> None:
         check_outputs(self.classes)
+        if self.data.unlabelled_cases and not self.distillation.teachers:
+            raise ValueError("unlabelled_cases needs teachers to label them")
+
+    def teacher_recipes(self) -> list["Recipe"]:
+        own = dataclasses.asdict(dataclasses.replace(self, data=Data(), options={}, distillation=Distillation()))
+        return [from_record(Recipe, merged(own, changes), "A teacher") for changes in self.distillation.teachers]
 
     def for_card(self) -> dict[str, Any]:
         """Without `data`, whose case and patient names may identify people."""

@@ -24,10 +24,11 @@ def fold_models(dataset: Path, recipe: Recipe, folds: int, work: Path) -> list[P
         return folders
     work.mkdir(parents=True, exist_ok=True)
     members, _ = collect(find_cases(dataset), recipe, work, silent, lung_rule="lung" in recipe.classes)
-    fold_of = deal(list(dict.fromkeys(member.prepared.patient for member in members)), folds)
+    labelled = (member.prepared.patient for member in members if member.prepared.is_labelled)
+    fold_of = deal(list(dict.fromkeys(labelled)), folds)
     for number, folder in enumerate(folders):
         if not folder.exists():
-            learnt = [member for member in members if fold_of[member.prepared.patient] != number]
+            learnt = [member for member in members if fold_of.get(member.prepared.patient) != number]
             model, _ = Fitting(recipe, learnt).run(folder.name, work, "auto", None, lambda share, position: None)
             save_model(model, folder)
     return folders

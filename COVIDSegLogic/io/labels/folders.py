@@ -7,7 +7,7 @@ from ..images import image_files
 
 _MASKS = ("lesion", "pattern", "lungs")
 
-_NOT_LABELS = ("ct", "probabilities", "lesion-labels", "lungs-labels")
+_NOT_LABELS = ("ct", "lobes", "probabilities", "lesion-labels", "lungs-labels")
 
 
 def label_files(folder: Path) -> list[Path]:
