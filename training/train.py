@@ -94,6 +94,8 @@ def train(
 def _settle(recipe: str | Path | None, architecture: str | None, parent: Model | None) -> Recipe:
     settings = load_recipe(recipe or ("fine-tune" if parent else "standard"))
     if not parent:
+        if settings.data.unlabelled_cases and not settings.distillation.teachers:
+            raise COVIDSegError("Nothing can label the recipe's unlabelled_cases. Give it teachers, or use --from.")
         settings = dataclasses.replace(settings, architecture=architecture or settings.architecture)
         for one in (settings, *settings.teacher_recipes()):
             new_network(one)  # A wrong name fails before the data is read.

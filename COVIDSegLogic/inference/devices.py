@@ -29,6 +29,12 @@ def sent(values: ArrayLike, device: torch.device) -> torch.Tensor:
     return torch.tensor(values, dtype=torch.float32).to(device, non_blocking=device.type == "cuda")
 
 
+def has_fast_bytes(device: torch.device) -> bool:
+    """Whether 8-bit integers are faster than float32: on an x86 CPU with AVX2."""
+    is_recent = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512") and torch.backends.mkldnn.is_available()
+    return device == CPU and is_recent
+
+
 def fast_precision(device: torch.device, *, training: bool = False) -> torch.dtype:
     """The narrowest float that the hardware computes natively. Emulated ones are slower than float32."""
     if device.type == "cuda":

@@ -1,6 +1,8 @@
 """A trained model, ready to run on slices."""
 
 import copy
+import functools
+from collections.abc import Callable
 from pathlib import Path
 
 import safetensors.torch
@@ -14,6 +16,8 @@ from ..model.catalogue import find_model, read_weights
 from ..model.networks.architectures import build_network
 from ..model.networks.base import Network
 from ..support.errors import COVIDSegError
+from .devices import CPU
+from .eight_bit import EightBitUNet, is_suited
 from .preprocessing import normalised
 
 
@@ -40,12 +44,29 @@ class Model:
     @torch.no_grad()
     def probabilities(self, hu: Tensor, precision: torch.dtype) -> Tensor:
         """(slices, channels, rows, columns) in HU to (slices, classes, rows, columns), on the same device."""
+        return self._answer(self._tuned_for(hu.device, precision), hu, precision)
+
+    @property
+    def can_use_bytes(self) -> bool:
+        return is_suited(self.network) and not self.card.preprocessing.z_score
+
+    @torch.no_grad()
+    def on_bytes(self, sample: Tensor) -> Callable[[Tensor], Tensor]:
+        """Nearly `probabilities`, for slices like these."""
+        peak = max(map(abs, self.card.preprocessing.window_to))
+        network = EightBitUNet(self._tuned_for(CPU, torch.float32), self._input(sample, torch.float32), peak)
+        return functools.partial(self._answer, network, precision=torch.float32)
+
+    def _answer(self, network: nn.Module, hu: Tensor, precision: torch.dtype) -> Tensor:
         rows, columns = hu.shape[-2:]
-        multiple = self.network.size_multiple
+        return torch.sigmoid_(network(self._input(hu, precision))[..., :rows, :columns].float())
+
+    def _input(self, hu: Tensor, precision: torch.dtype) -> Tensor:
+        rows, columns = (-size % self.network.size_multiple for size in hu.shape[-2:])
         slices = normalised(hu, self.card.preprocessing).to(precision)
-        slices = functional.pad(slices, (0, -columns % multiple, 0, -rows % multiple), mode="replicate")
-        logits = self._tuned_for(hu.device, precision)(slices.contiguous(memory_format=torch.channels_last))
-        return torch.sigmoid_(logits[..., :rows, :columns].float())
+        if rows or columns:
+            slices = functional.pad(slices, (0, columns, 0, rows), mode="replicate")
+        return slices.contiguous(memory_format=torch.channels_last)
 
     def _tuned_for(self, device: torch.device, precision: torch.dtype) -> nn.Module:
         if (device, precision) not in self._tuned:

@@ -16,7 +16,7 @@ from ..model.catalogue import DEFAULT_MODEL, find_model
 from ..support.errors import NoLungsError, NotANumberError, UpsideDownError, one_line
 from ..support.logs import log, log_failure
 from ..support.progress import Progress, silent
-from .devices import CPU, choose_device, fast_precision
+from .devices import CPU, choose_device, fast_precision, has_fast_bytes
 from .model import Model
 from .run import Run
 from .volume_networks import VolumeNetworks
@@ -83,6 +83,8 @@ class Segmenter:
             try:
                 if not plain and where not in self._needs_float32:
                     precision = fast_precision(where)
+                    if precision == torch.float32 and has_fast_bytes(where):
+                        precision = torch.uint8
                 log.info("Segmenting %s voxels on %s in %s", scan.grid.shape, where, precision)
                 run = Run(scan, where, precision, batch_pixels)
                 if self._lung_model:

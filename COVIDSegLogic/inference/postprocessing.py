@@ -19,7 +19,7 @@ _MOST_WEAKENING = 2.5
 
 
 def postprocessed(lesion: Tensor, spacing: Array, settings: Postprocessing) -> Tensor:
-    """From the network's lesion probabilities to those that are kept. It may overwrite `lesion`."""
+    """From the network's lesion probabilities to those that are kept."""
     if settings.smoothing_mm:
         heights = torch.arange(len(lesion), device=lesion.device) * float(spacing[0] / settings.smoothing_mm)
         distances = (heights[:, None] - heights).abs()
@@ -27,6 +27,7 @@ def postprocessed(lesion: Tensor, spacing: Array, settings: Postprocessing) -> T
         weights = torch.where(distances < 4, torch.exp(-distances.square() / 2), 0)
         lesion = torch.tensordot(weights / weights.sum(dim=1, keepdim=True), lesion, 1).clamp_(0, 1)
     if settings.core_probability:
+        lesion = lesion if settings.smoothing_mm else lesion.clone()
         core = math.log(settings.core_probability / (1 - settings.core_probability))
         shortfall = core - _peak_nearby(lesion, spacing).logit(1e-3)
         divisors = (_WEAKENING_PER_LOGIT * shortfall).clamp_(0, _MOST_WEAKENING).exp_()

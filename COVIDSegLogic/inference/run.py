@@ -18,10 +18,9 @@ from .lungs import lungs_within
 from .model import Model
 from .packing import packed_draft
 from .slab_lungs import sided_lungs
-from .slice_pass import Prediction, Region, SlicePass
+from .slice_pass import LUNG_MARGIN_MM, Prediction, Region, SlicePass
 from .volume_networks import VolumeNetworks
 
-_MARGIN_MM = 10
 _TURNED = (
     "The patient lies on their side or front, though the scan's header does not say so. "
     "Left and right follow the anatomy."
@@ -34,6 +33,7 @@ class Run:
         self._grid = scan.grid
         self._scan = upright(scan)
         self._box = full_box(self._scan.grid.shape)
+        self._lungs: Array | None = None
         self._slices = SlicePass(device, precision, batch_pixels)
 
     @torch.inference_mode()
@@ -69,15 +69,16 @@ class Run:
         if (turn := anatomy.straightening()) != NO_TURN:
             self._scan, anatomy = turn.turn(self._scan), anatomy.turned(turn)
             self.notices.append(_TURNED)
-        grid, lungs = self._scan.grid, bounding_box(anatomy.lungs > 0.5)
+        self._lungs = anatomy.lungs > 0.5
+        grid, lungs = self._scan.grid, bounding_box(self._lungs)
         assert lungs is not None
         self._box = padded_box(
-            scaled_box(lungs, anatomy.lungs.shape, grid.shape), _MARGIN_MM / grid.spacing, grid.shape
+            scaled_box(lungs, anatomy.lungs.shape, grid.shape), LUNG_MARGIN_MM / grid.spacing, grid.shape
         )
         return anatomy
 
     def _predict(self, model: Model, progress: Progress) -> Prediction:
-        return self._slices.predict(model, self._scan, self._box, progress)
+        return self._slices.predict(model, self._scan, self._box, self._lungs, progress)
 
     def _draft(
         self, model: Model, found: Prediction, lungs: tuple[Tensor, Region] | None, lobes: Array | None

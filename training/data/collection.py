@@ -89,7 +89,7 @@ def collect(
             remarks |= dict.fromkeys(labels.notices)
             if not is_labelled:
                 labels.lesion.fill(UNLABELLED)
-            prepared = prepare(case.patient, scan, labels, recipe.preprocessing, lung_rule)
+            prepared = prepare(case.patient, scan, labels, recipe.preprocessing, lung_rule or not is_labelled)
             content = hashlib.sha256(prepared.targets.data).hexdigest() + (known_as := fingerprint(scan))
             spool(prepared, file)
             has_classes = bool(labels.kinds & {Kind.GROUND_GLASS, Kind.CONSOLIDATION})

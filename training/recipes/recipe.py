@@ -33,7 +33,7 @@ class Data:
     clear_cases: tuple[str, ...] = ()
     """Cases without labels that are known to have no lesion."""
     unlabelled_cases: tuple[str, ...] = ()
-    """Cases without labels that the teachers label. A * stands for any letters."""
+    """Cases without labels that the teachers or the starting model label. A * stands for any letters."""
 
     def __post_init__(self) -> None:
         _check_range(self, 0, 0.9, "test_share")
@@ -156,8 +156,6 @@ class Recipe:
 
     def __post_init__(self) -> None:
         check_outputs(self.classes)
-        if self.data.unlabelled_cases and not self.distillation.teachers:
-            raise ValueError("unlabelled_cases needs teachers to label them")
 
     def teacher_recipes(self) -> list["Recipe"]:
         own = dataclasses.asdict(dataclasses.replace(self, data=Data(), options={}, distillation=Distillation()))

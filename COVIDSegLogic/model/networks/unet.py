@@ -43,7 +43,7 @@ def _block(inputs: int, outputs: int, batch_norm: bool, recurrent: bool) -> nn.M
     return nn.Sequential(convolution(inputs, outputs, batch_norm), convolution(outputs, outputs, batch_norm))
 
 
-def _doubled(features: Tensor) -> Tensor:
+def doubled(features: Tensor) -> Tensor:
     return functional.interpolate(features, scale_factor=2.0)
 
 
@@ -56,8 +56,10 @@ class AttentionGate(nn.Module):
 
     def forward(self, skip: Tensor, deep: Tensor) -> Tensor:
         # A 1×1 convolution commutes with the upsampling, and costs a quarter before it.
-        joined = (self.from_skip(skip) + _doubled(self.from_deep(deep))).relu_()
-        return skip * torch.sigmoid(self.to_weight(joined))
+        return skip * self.weight(self.from_skip(skip), self.from_deep(deep))
+
+    def weight(self, from_skip: Tensor, from_deep: Tensor) -> Tensor:
+        return torch.sigmoid(self.to_weight((from_skip + doubled(from_deep)).relu_()))
 
 
 class UpStage(nn.Module):
@@ -72,7 +74,7 @@ class UpStage(nn.Module):
         deep = self.narrow(deep)
         if self.gate is not None:
             skip = self.gate(skip, deep)
-        merged: Tensor = self.block(torch.cat([skip, _doubled(deep)], dim=1))
+        merged: Tensor = self.block(torch.cat([skip, doubled(deep)], dim=1))
         return merged
 
 
