@@ -12,6 +12,7 @@ import COVIDSegLogic as engine
 
 from ..support.errors import COVIDSegError, one_line
 from ..support.logs import log_failure
+from ..support.threads import share_cores_fairly
 from .options import (
     AsJson,
     Device,
@@ -228,6 +229,7 @@ def _dice_in_words(scores: dict[str, Any] | None) -> str:
 def main() -> None:
     # Importing torch makes objects by the hundred thousand, and collecting them, then again at exit, is wasted time.
     gc.set_threshold(500_000)
+    share_cores_fairly()
     # Redirected on Windows, output is in a code page that may have no "³".
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:

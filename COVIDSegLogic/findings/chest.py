@@ -7,6 +7,7 @@ from ..imaging.volume import Volume
 from ..masks.adjoining import with_adjoining_lesions
 from ..masks.labels import UNLABELLED, Labels
 from ..masks.posture import anatomical_orientation
+from ..support.threads import by_slice
 from .lobes import Involvement
 
 
@@ -28,10 +29,13 @@ class Chest:
 
     def involvement(self, parts: Array, names: tuple[str, ...]) -> dict[str, Involvement]:
         """For each of `names`, whose voxels hold its index in `parts`."""
-        totals = np.zeros(2 * len(names))
-        for part, lungs, lesion, cm3 in zip(parts, self.lungs, self.lesion, self.cm3, strict=True):
-            inside = lungs > 0
-            totals += np.bincount(2 * part[inside] + (lesion[inside] > 0), cm3[inside], len(totals))
+
+        def in_slice(index: int) -> Array:
+            inside = self.lungs[index] > 0
+            codes = 2 * parts[index][inside] + (self.lesion[index][inside] > 0)
+            return np.bincount(codes, self.cm3[index][inside], 2 * len(names))
+
+        totals = np.sum(by_slice(in_slice, len(parts)), axis=0, dtype=float)
         return {
             name: Involvement.of(diseased, clear + diseased)
             for name, (clear, diseased) in zip(names, totals.reshape(-1, 2).tolist(), strict=True)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..imaging.boxes import Array
+from ..support.threads import by_slice
 from .chest import Chest
 
 PERIPHERY_MM = 20
@@ -33,7 +34,7 @@ def divisions(chest: Chest, partial: bool) -> dict[tuple[str, ...], Array]:
     if not partial:
         low, high = up[coarse].min() - grid.spacing[0] / 2, up[coarse].max() + grid.spacing[0] / 2
         found[ZONES] = np.clip(3 * (up - low) / (high - low), 0, 2)
-    found[DEPTHS] = np.stack([_periphery(plane, steps * grid.spacing[1:]) for plane in coarse])
+    found[DEPTHS] = np.stack(by_slice(lambda index: _periphery(coarse[index], steps * grid.spacing[1:]), len(coarse)))
     found[HALVES] = back > back[coarse].mean()
     _, height, width = grid.shape
     return {

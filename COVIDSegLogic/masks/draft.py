@@ -11,6 +11,7 @@ from ..imaging.boxes import Array, Box, copied_into_box
 from ..imaging.orientation import Orientation
 from ..imaging.volume import Grid, Volume
 from ..support.errors import COVIDSegError
+from ..support.threads import by_slice
 from .kinds import LOBES, Kind, Layer
 from .labels import Labels, Source
 
@@ -76,8 +77,10 @@ class Draft:
         if self.has_lobes:
             labels.kinds |= set(LOBES)
             labels.lobes, labels.lobes_are_estimated = np.zeros(self.grid.shape, np.uint8), True
-        layers = (labels.layer(layer)[self.box] for layer in Layer)
-        for packed, lesion, lungs, lobes in zip(self.packed, *layers, strict=True):
+        layers = [labels.layer(layer)[self.box] for layer in Layer]
+
+        def draw(index: int) -> None:
+            packed, lesion, lungs, lobes = (array[index] for array in (self.packed, *layers))
             low_byte = packed.astype(np.uint8)
             np.bitwise_and(low_byte, _TWO_BITS, out=lungs)
             if self.has_lobes:
@@ -86,6 +89,8 @@ class Draft:
             if drawn.any():
                 # numpy divides bytes several times as fast as it shifts them.
                 np.multiply(low_byte // (1 << PATTERN_SHIFT) & _TWO_BITS, drawn.view(np.uint8), out=lesion)
+
+        by_slice(draw, len(self.packed))
         return labels
 
     def with_labels_digest(self) -> tuple[Draft, Labels]:

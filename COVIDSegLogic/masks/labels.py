@@ -10,6 +10,7 @@ import numpy as np
 
 from ..imaging.boxes import Array, Box
 from ..imaging.volume import Grid
+from ..support.threads import by_slice, in_parallel
 from . import run_lengths
 from .kinds import ESTIMATED_TAG, KIND_TAG, SOURCE_TAG, Kind, Layer
 
@@ -78,15 +79,21 @@ class Labels:
         if kind.layer == Layer.LOBES and self.lobes is None:
             self.lobes = np.zeros(self.grid.shape, np.uint8)
         earlier = before.layer(kind.layer)[box] if before else None
-        # Slice by slice, the temporary masks stay in the cache.
-        for index, (target, plane) in enumerate(zip(self.layer(kind.layer)[box], array, strict=True)):
-            mask = plane == value
-            if not mask.any():
-                continue
+        layer = self.layer(kind.layer)[box]
+
+        def paint_slice(index: int) -> None:
+            mask = array[index] == value
+            if not len(filled := np.flatnonzero(mask.any(axis=1))):
+                return
+            rows = slice(filled[0], filled[-1] + 1)
+            mask, target = mask[rows], layer[index, rows]
             if earlier is not None:
-                mask &= (target == 0) | (earlier[index] != kind.label)
+                mask &= (target == 0) | (earlier[index, rows] != kind.label)
             # Arithmetic, because masked assignment is several times slower.
             np.maximum(target * ~mask, mask.view(np.uint8) * np.uint8(kind.label), out=target)
+
+        # Slice by slice, the temporary masks stay in the cache.
+        by_slice(paint_slice, len(array))
 
     def right_handed(self, layer: Layer) -> Array:
         """Slicer reverses the slices of a left-handed volume as it loads it. This view is the same before and after."""
@@ -100,7 +107,7 @@ class Labels:
         return hashlib.sha256(digest.encode() + self._coded(Layer.LOBES)).hexdigest()
 
     def digest_without_lobes(self) -> str:
-        return hashlib.sha256(b"|".join(map(self._coded, (Layer.LESION, Layer.LUNGS)))).hexdigest()
+        return hashlib.sha256(b"|".join(in_parallel(self._coded, (Layer.LESION, Layer.LUNGS)))).hexdigest()
 
     def is_untouched_draft(self) -> bool:
         """Whether the lesions and lungs are as the model drew them."""

@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from ..imaging.boxes import Array, bounding_box
+from ..imaging.boxes import Array, box_round
+from ..support.threads import in_parallel
+
+_CELL_MM = 4
 
 
 def dice(first: Array, second: Array) -> float:
@@ -23,18 +26,35 @@ def overlap_scores(predicted: Array, truth: Array) -> dict[str, float]:
 
 def hausdorff_mm(first: Array, second: Array, affine: Array) -> float | None:
     """The furthest that a voxel of either mask lies from the other mask. None if only one is empty."""
-    from scipy import ndimage, spatial
+    from scipy import spatial
 
-    box = bounding_box(first | second)
-    if box is None:
-        return 0.0
+    box = box_round(first, second)
     first, second = first[box], second[box]
     if not (first.any() and second.any()):
-        return None
+        return None if first.any() or second.any() else 0.0
 
-    def furthest(source: Array, target: Array) -> float:
-        surface = target & ~ndimage.binary_erosion(target, np.ones((3, 3, 3), bool))
-        tree = spatial.KDTree(np.argwhere(surface) @ affine[:3, :3].T)
-        return float(tree.query(np.argwhere(source & ~target) @ affine[:3, :3].T, workers=-1)[0].max(initial=0))
+    def places(voxels: Array) -> Array:
+        return np.asarray(np.column_stack(np.unravel_index(np.flatnonzero(voxels), voxels.shape)) @ affine[:3, :3].T)
 
-    return max(furthest(first, second), furthest(second, first))
+    def furthest(masks: tuple[Array, Array]) -> float:
+        source, target = masks
+        if not len(outside := places(source > target)):
+            return 0.0
+        tree = spatial.KDTree(places(_surface(target)), balanced_tree=False, compact_nodes=False)
+        # A point is no further away than one of its cell, plus the way between the two. So one search for each cell
+        # rules most of them out.
+        cells = (outside // _CELL_MM).astype(np.int64) @ (1 << np.array([0, 20, 40]))
+        _, chosen, cell_of = np.unique(cells, return_index=True, return_inverse=True)
+        distances = tree.query(outside[chosen])[0]
+        at_most = distances[cell_of] + np.linalg.norm(outside - outside[chosen][cell_of], axis=1)
+        return float(tree.query(outside[at_most >= distances.max()])[0].max())
+
+    return max(in_parallel(furthest, [(first, second), (second, first)]))
+
+
+def _surface(mask: Array) -> Array:
+    """Its voxels that touch the outside, even at a corner."""
+    inner = np.pad(mask, 1)
+    for _ in range(3):
+        inner = np.moveaxis(inner[:-2] & inner[1:-1] & inner[2:], 0, -1)
+    return np.asarray(mask > inner)

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 
 from ..support.errors import CancelledError, one_line
 from ..support.logs import log, log_failure, timed
+from ..support.threads import share_cores_fairly
 from . import messages
 
 
@@ -28,8 +29,7 @@ class _Forwarder(logging.Handler):
 
 
 def serve(folder: Path) -> None:
-    # Slicer shares the cores, and threads that spin while they wait then take nearly twice as long.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    share_cores_fairly()
     replies = os.fdopen(os.dup(1), "wb")
     # Whatever a library prints goes to the log, not among the messages.
     os.dup2(2, 1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from COVIDSegLogic.imaging.boxes import copied_into_box, full_box
+from COVIDSegLogic.imaging.boxes import box_round, copied_into_box, full_box
 from COVIDSegLogic.imaging.regrid import labels_on_grid
 from COVIDSegLogic.imaging.volume import Grid, Volume
 from COVIDSegLogic.io.images import image_files
@@ -19,6 +19,7 @@ from COVIDSegLogic.masks.labels import UNLABELLED, Labels
 from COVIDSegLogic.masks.metrics import hausdorff_mm
 from COVIDSegLogic.support.errors import COVIDSegError
 from COVIDSegLogic.support.records import OMITTED_WHEN_EMPTY, OMITTED_WHEN_NONE, Record
+from COVIDSegLogic.support.threads import in_parallel
 
 from .scoring import mean_scores, score_labels
 
@@ -71,10 +72,11 @@ def _score(prediction: Path, truth: Path, answers: Answers) -> Evaluation:
     # Slicer crops its files, and what lies outside the truth's crop is a false positive all the same.
     grid = _covering(real.grid, predicted.grid)
     predicted, real = _on(predicted, grid), _on(real, grid)
-    drawn = (real.lesion != UNLABELLED) & (predicted.lesion != UNLABELLED)
-    if not drawn.any():
+    box = box_round(real.lesion, predicted.lesion)
+    drawn = np.maximum(real.lesion[box], predicted.lesion[box]) != UNLABELLED
+    if drawn.shape == grid.shape and not drawn.any():
         raise COVIDSegError(f"{prediction} and {truth} have no drawn voxel in common, so there is nothing to score.")
-    distance = hausdorff_mm((predicted.lesion > 0) & drawn, (real.lesion > 0) & drawn, grid.affine)
+    distance = hausdorff_mm((predicted.lesion[box] > 0) & drawn, (real.lesion[box] > 0) & drawn, grid.affine)
     scores: dict[str, Any] = score_labels(predicted, real, with_lungs=bool(predicted.kinds_in(Layer.LUNGS)))
     return Evaluation(**scores, hausdorff_mm=distance, notices=notices)
 
@@ -83,9 +85,9 @@ def _read_both(truth: Path, prediction: Path, answers: Answers) -> tuple[Labels,
     """Where the truth's folder has its scan, that places both. Else one that lost its geometry takes the other's."""
     if truth.is_dir() and "ct" in image_files(truth):
         scan = read_scan(truth)
-        real, predicted = (read_labels(path, scan, answers) for path in (truth, prediction))
+        real, predicted = in_parallel(lambda path: read_labels(path, scan, answers), (truth, prediction))
     else:
-        real, predicted = (read_labels(path, answers=answers) for path in (truth, prediction))
+        real, predicted = in_parallel(lambda path: read_labels(path, answers=answers), (truth, prediction))
         # The one with voxels of 1 mm is the bare array, if both lie at the origin.
         if has_lost_geometry(real.grid, predicted.grid) and np.allclose(real.grid.spacing, 1):
             real = read_labels(truth, predicted.grid, answers)

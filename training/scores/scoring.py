@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from COVIDSegLogic.imaging.boxes import Array
 from COVIDSegLogic.masks.kinds import Kind
 from COVIDSegLogic.masks.labels import UNLABELLED, Labels
 from COVIDSegLogic.masks.metrics import dice, overlap_scores
+from COVIDSegLogic.support.threads import by_slice
 
 from .significance import paired_test
 
@@ -19,18 +21,30 @@ FEWEST_TO_TELL = 6
 
 def score_labels(predicted: Labels, truth: Labels, *, with_lungs: bool = True) -> Scores:
     """Each figure that the truth allows, where both have been drawn. Without `with_lungs`, none were predicted."""
-    drawn = (truth.lesion != UNLABELLED) & (predicted.lesion != UNLABELLED)
-    found, real = (predicted.lesion > 0) & drawn, (truth.lesion > 0) & drawn
-    scores = overlap_scores(found, real)
+    found, real = _where_both_are_drawn(predicted.lesion, truth.lesion)
+    scores = overlap_scores(found > 0, real > 0)
     if real_voxels := np.count_nonzero(real):
         scores["volume_error_percent"] = 100 * abs(np.count_nonzero(found) / real_voxels - 1)
     for key, kind in (("ground_glass_dice", Kind.GROUND_GLASS), ("consolidation_dice", Kind.CONSOLIDATION)):
-        if kind in predicted.kinds and (of_kind := (truth.lesion == kind.label) & drawn).any():
-            scores[key] = dice((predicted.lesion == kind.label) & drawn, of_kind)
-    lungs_drawn = (truth.lungs != UNLABELLED) & (predicted.lungs != UNLABELLED)
-    if with_lungs and (lungs := (truth.lungs > 0) & lungs_drawn).any():
-        scores["lung_dice"] = dice((predicted.lungs > 0) & lungs_drawn, lungs)
+        if kind in predicted.kinds and (of_kind := real == kind.label).any():
+            scores[key] = dice(found == kind.label, of_kind)
+    if with_lungs and truth.lungs.any():
+        found, real = _where_both_are_drawn(predicted.lungs, truth.lungs)
+        if real.any():
+            scores["lung_dice"] = dice(found > 0, real > 0)
     return {key: float(value) for key, value in scores.items()}
+
+
+def _where_both_are_drawn(first: Array, second: Array) -> tuple[Array, Array]:
+    """The two layers' labels in a row, for the voxels that have one in either."""
+
+    def in_slice(index: int) -> Array:
+        higher = np.maximum(first[index], second[index])
+        chosen = (higher > 0) & (higher != UNLABELLED)
+        return np.stack([first[index][chosen], second[index][chosen]])
+
+    firsts, seconds = np.concatenate(by_slice(in_slice, len(first)), axis=1)
+    return firsts, seconds
 
 
 def by_patient(scored: Sequence[tuple[str, Scores]]) -> list[Scores]:

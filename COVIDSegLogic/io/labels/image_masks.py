@@ -11,6 +11,7 @@ from ...imaging.volume import Volume
 from ...masks.kinds import DRAWN_LAYERS, KIND_TAG, NOT_DRAWN, Kind, UnknownSegmentError, kind_of
 from ...masks.labels import UNLABELLED
 from ...support.errors import COVIDSegError
+from ...support.threads import by_slice
 from ..image_file import ImageFile
 from ..images import image_stem
 from ..seg_nrrd import segment_entries
@@ -53,8 +54,11 @@ def _whole_numbers(array: Array) -> Array:
 
 
 def _label_values(array: Array) -> list[int]:
-    starts = (plane.ravel()[np.flatnonzero(np.r_[True, plane.ravel()[1:] != plane.ravel()[:-1]])] for plane in array)
-    values = np.unique(np.concatenate([np.unique(found) for found in starts]))
+    def values_in(index: int) -> Array:
+        flat = array[index].ravel()
+        return np.unique(np.append(flat[:-1][flat[1:] != flat[:-1]], flat[-1]))
+
+    values = np.unique(np.concatenate(by_slice(values_in, len(array))))
     if len(values) > _MOST_VALUES or values.min() < 0:
         raise COVIDSegError("This is an image, not a label map. Give the labels.")
     return [int(value) for value in values if value]
