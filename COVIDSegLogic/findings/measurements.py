@@ -62,6 +62,8 @@ class Measurements(Volumes):
     lobes_estimated: bool = False
     severity_score: int | None = None
     missing_lung: str | None = None
+    lesion_range_cm3: tuple[float, float] | None = None
+    """For a model's draft that no one has edited or signed."""
     format_version: int = MEASUREMENTS_VERSION
     not_counted: list[str] = field(default_factory=list, metadata=OMITTED_WHEN_EMPTY)
     notices: list[str] = field(default_factory=list, metadata=OMITTED_WHEN_EMPTY)
@@ -121,6 +123,7 @@ def measure_labels(
         lobes_estimated=bool(by_lobe) and labels.lobes_are_estimated,
         severity_score=severity_score(by_lobe) if by_lobe and not partial else None,
         missing_lung=_missing_lung(cm3.sum(axis=0)) if has_sides else None,
+        lesion_range_cm3=_lesion_range(labels, int(counts[:, 1:].sum()), float(mm3.mean()) / 1000),
         model=ModelUsed(source.model_name, source.model_hash) if source else None,
     )
 
@@ -135,6 +138,14 @@ def _counts(lesion: Array, lungs: Array) -> Array:
         for label in range(1, int(lung_plane.max()) + 1):
             table[0, label] = np.count_nonzero(lung_plane == label) - table[1:, label].sum()
     return counts
+
+
+def _lesion_range(labels: Labels, lesion_voxels: int, voxel_cm3: float) -> tuple[float, float] | None:
+    voxels = labels.source.voxels if labels.source else None
+    # The count rules out nearly every edit, and is much quicker than the digest.
+    if voxels and voxels.drawn == lesion_voxels and labels.is_untouched_draft():
+        return voxels.low * voxel_cm3, voxels.high * voxel_cm3
+    return None
 
 
 def _missing_lung(cm3_by_label: Array) -> str | None:
@@ -167,6 +178,12 @@ def cautions(measurements: Measurements) -> list[str]:
     if measurements.not_counted:
         found.append(f"Not counted, as neither lesion nor lung by name: {', '.join(measurements.not_counted)}.")
     return found
+
+
+def range_in_words(measurements: Measurements) -> str:
+    if not (ends := measurements.lesion_range_cm3):
+        return ""
+    return f"Likely range of this draft's lesion volume: {ends[0]:.1f} to {ends[1]:.1f} cm³ (holds 4 times in 5)."
 
 
 def severity_in_words(measurements: Measurements) -> str:

@@ -84,7 +84,11 @@ class Run:
         self, model: Model, found: Prediction, lungs: tuple[Tensor, Region] | None, lobes: Array | None
     ) -> Draft:
         volume = Volume(packed_draft(self._box, found, lungs, lobes), self._scan.grid.cropped(self._box))
-        return Draft.from_volume(volume, self._grid, Source(model.name, model.card.weights_sha256))
+        draft = Draft.from_volume(volume, self._grid, Source(model.name, model.card.weights_sha256))
+        # The range is calibrated on whole scans.
+        if lungs and model.card.range_thresholds and is_long_enough(self._scan.grid):
+            return draft.with_volume_range(model.card.range_thresholds)
+        return draft
 
 
 def _corrected(found: Prediction, model: Model, anatomy: Anatomy) -> Prediction:

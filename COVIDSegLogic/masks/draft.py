@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from ..imaging.volume import Grid, Volume
 from ..support.errors import COVIDSegError
 from ..support.threads import by_slice
 from .kinds import LOBES, Kind, Layer
-from .labels import Labels, Source
+from .labels import Labels, Source, VoxelRange
 
 DEFAULT_THRESHOLD = 0.5
 PROBABILITY_SHIFT = 8
@@ -92,6 +93,20 @@ class Draft:
 
         by_slice(draw, len(self.packed))
         return labels
+
+    def lesion_voxels(self, thresholds: Sequence[float]) -> list[int]:
+        """How many would be drawn at each."""
+
+        def in_slice(index: int) -> list[int]:
+            within_lungs = self.packed[index] * (self.packed[index].astype(np.uint8) & _TWO_BITS > 0)
+            return [int(np.count_nonzero(within_lungs >= packed_threshold(one))) for one in thresholds]
+
+        return [sum(counts) for counts in zip(*by_slice(in_slice, len(self.packed)), strict=True)]
+
+    def with_volume_range(self, thresholds: tuple[float, float]) -> Draft:
+        """The range runs from what the higher threshold draws to what the lower one does."""
+        voxels = VoxelRange(*self.lesion_voxels([thresholds[1], DEFAULT_THRESHOLD, thresholds[0]]))
+        return dataclasses.replace(self, source=dataclasses.replace(self.source, voxels=voxels))
 
     def with_labels_digest(self) -> tuple[Draft, Labels]:
         """Record the digest of the untouched labels, by which edits can be told later."""

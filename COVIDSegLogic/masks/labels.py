@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 import numpy as np
@@ -17,6 +18,14 @@ from .kinds import ESTIMATED_TAG, KIND_TAG, SOURCE_TAG, Kind, Layer
 UNLABELLED = 255
 
 
+class VoxelRange(NamedTuple):
+    """How many voxels of lesion a model drew, and between how many the truth is likely to lie."""
+
+    low: int
+    drawn: int
+    high: int
+
+
 @dataclass(frozen=True)
 class Source:
     """The model that drafted some labels, and their digest before anyone touched them."""
@@ -24,16 +33,20 @@ class Source:
     model_name: str
     model_hash: str
     draft_digest: str = ""
+    voxels: VoxelRange | None = None
 
     def to_tag(self) -> str:
         # Quoting keeps out the bar that separates Slicer's tags.
-        return " ".join(["1", quote(self.model_name), self.model_hash, self.draft_digest])
+        words = [quote(self.model_name), self.model_hash, self.draft_digest]
+        return " ".join(["2", *words, *map(str, self.voxels)] if self.voxels else ["1", *words])
 
     @classmethod
     def from_tag(cls, tag: str) -> Source | None:
         match tag.split(" "):
             case ["1", name, model_hash, draft_digest]:
                 return cls(unquote(name), model_hash, draft_digest)
+            case ["2", name, model_hash, draft_digest, low, drawn, high] if all(map(str.isdecimal, (low, drawn, high))):
+                return cls(unquote(name), model_hash, draft_digest, VoxelRange(int(low), int(drawn), int(high)))
         return None
 
 

@@ -10,7 +10,7 @@ from ..support.records import from_record, read_json
 
 CARD_FILE = "card.json"
 WEIGHTS_FILE = "weights.safetensors"
-CARD_VERSION = 3
+CARD_VERSION = 4
 OUTPUTS = ("lesion", "lung", "consolidation")
 
 
@@ -77,6 +77,8 @@ class Card:
     weights_sha256: str
     format_version: int = CARD_VERSION
     postprocessing: Postprocessing = Postprocessing()
+    range_thresholds: tuple[float, float] | None = None
+    """Between the volumes at these two, the truth lay for 80% of left-out patients. From version 4."""
     options: dict[str, Any] = field(default_factory=dict)
     """For the architecture."""
     recipe: dict[str, Any] = field(default_factory=dict)
@@ -89,6 +91,8 @@ class Card:
 
     def __post_init__(self) -> None:
         check_outputs(self.classes)
+        if (ends := self.range_thresholds) and not 0 < ends[0] <= 0.5 <= ends[1] < 1:
+            raise ValueError(f"range_thresholds is {list(ends)}, but must be one probability on each side of 0.5")
 
     def to_record(self) -> dict[str, Any]:
         return dataclasses.asdict(self) | {"format_version": CARD_VERSION}
