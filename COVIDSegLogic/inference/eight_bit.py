@@ -46,7 +46,7 @@ def is_suited(network: nn.Module) -> bool:
 
 
 def _watched(network: nn.Module, slices: Tensor) -> dict[nn.Module, _Seen]:
-    seen = {}
+    seen: dict[nn.Module, _Seen] = {}
 
     def note(layer: nn.Conv2d, inputs: tuple[Tensor], output: Tensor) -> None:
         # By voxel, which is the order in memory.

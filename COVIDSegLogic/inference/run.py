@@ -18,7 +18,8 @@ from .lungs import lungs_within
 from .model import Model
 from .packing import packed_draft
 from .slab_lungs import sided_lungs
-from .slice_pass import LUNG_MARGIN_MM, Prediction, Region, SlicePass
+from .slice_batches import LUNG_MARGIN_MM
+from .slice_pass import Prediction, Region, SlicePass
 from .volume_networks import VolumeNetworks
 
 _TURNED = (

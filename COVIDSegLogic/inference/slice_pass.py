@@ -1,7 +1,6 @@
 """Run a slice network over part of an upright scan."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -9,22 +8,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..imaging.boxes import Array, Box, bounding_box, box_from_within, box_shape, box_within, full_box, overlap, padded_box, scaled_box
+from ..imaging.boxes import (
+    Array,
+    Box,
+    box_shape,
+    padded_box,
+    scaled_box,
+)
 from ..imaging.interpolation import axis_weights
 from ..imaging.volume import Volume
 from ..support.errors import NotANumberError
 from ..support.progress import Progress, portion
 from .model import Model
 from .postprocessing import postprocessed
-from .preprocessing import WorkingGrid, context_reach, with_context
+from .preprocessing import WorkingGrid
 from .resampling import resample
+from .slice_batches import SliceBatches
 
-LUNG_MARGIN_MM = 10
-_ALIGNMENT = 8
 _FEWEST_FOR_BYTES = 40
-_SAMPLED_SLICES = 4
 _UNDECIDED = (0.27, 0.73)
-_UNDECIDED_PER_DRAWN = 0.6
+_UNDECIDED_PER_DRAWN = 0.62
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ class SlicePass:
         """`lungs` is a coarse mask over the whole scan. Far from it, the network is not run, and all is 0."""
         working = WorkingGrid(scan, model.card.preprocessing, self.device)
         region = Region(working, padded_box(scaled_box(scan_box, scan.grid.shape, working.shape), 1, working.shape))
-        slices = _Slices(region, model, lungs, self.batch_pixels)
+        slices = SliceBatches(working, region.box, model, lungs, self.batch_pixels)
         result = torch.zeros((len(model.card.classes), *box_shape(region.box)), device=self.device)
 
         def fill(batches: Sequence[Box], probabilities: Callable[[Tensor], Tensor], progress: Progress) -> Tensor:
@@ -95,54 +98,13 @@ class SlicePass:
         return Prediction(region, slices.hu, **named)
 
 
-class _Slices:
-    """A region's image, and the boxes of it that go through the network, one after another."""
-
-    def __init__(self, region: Region, model: Model, lungs: Array | None, batch_pixels: int) -> None:
-        self._region, self._preprocessing = region, model.card.preprocessing
-        self._reach = reach = context_reach(region.spacing[0], self._preprocessing)
-        box, (count, rows, columns) = region.box, box_shape(region.box)
-        with_neighbours = np.clip(np.arange(box[0].start - reach, box[0].stop + reach), 0, region.working.shape[0] - 1)
-        self._image = region.working.image(with_neighbours, box[1:])
-        self.hu = self._image[reach : reach + count]
-        size = max(1, batch_pixels // (rows * columns))
-        self.batches = [
-            (slice(start, min(start + size, count)), *full_box((rows, columns))) for start in range(0, count, size)
-        ]
-        if lungs is not None:
-            narrowed = (self._narrowed(batch, lungs, model.network.size_multiple) for batch in self.batches)
-            self.batches = list(filter(None, narrowed))
-
-    def input_for(self, batch: Box) -> Tensor:
-        image = self._image[batch[0].start : batch[0].stop + 2 * self._reach, *batch[1:]]
-        return with_context(image, float(self._region.spacing[0]), self._preprocessing)
-
-    def sample(self) -> Tensor:
-        count, *plane = self.hu.shape
-        chosen = (np.linspace(0.15, 0.85, _SAMPLED_SLICES) * count).astype(int)
-        return torch.cat([self.input_for((slice(index, index + 1), *full_box(plane))) for index in chosen])
-
-    def _narrowed(self, batch: Box, lungs: Array, multiple: int) -> Box | None:
-        """To the lungs and their margin, and then as much wider as the network would otherwise pad it."""
-        region, shape = self._region, self._region.working.shape
-        margin = LUNG_MARGIN_MM / region.spacing
-        near = scaled_box(padded_box(box_from_within(batch, region.box), margin, shape), shape, lungs.shape)[0]
-        if not (found := bounding_box(lungs[near])):
-            return None
-        wanted = box_within(overlap(padded_box(scaled_box(found, lungs.shape, shape), margin, shape), region.box), region.box)
-        sides = []
-        for side, whole in zip(wanted[1:], batch[1:], strict=True):
-            # The answer changes a little with where the network's pooling cells fall.
-            start = side.start // _ALIGNMENT * _ALIGNMENT
-            sides.append(slice(start, min(whole.stop, start + math.ceil((side.stop - start) / multiple) * multiple)))
-        return (batch[0], *sides)
-
-
 def _too_undecided(lesion: Tensor, batches: Sequence[Box]) -> list[Box]:
     """Rounding to bytes flips a few of the voxels near the threshold. Where those are many for the lesions' size, as
     in faint disease, these are the batches to compute again so that the rest cannot matter."""
     low, high = _UNDECIDED
     counts = np.array([int(((lesion[batch] > low) & (lesion[batch] < high)).count_nonzero()) for batch in batches])
-    allowed = _UNDECIDED_PER_DRAWN * int((lesion > 0.5).count_nonzero())
+    excess = counts.sum() / (_UNDECIDED_PER_DRAWN * max(1, int((lesion > 0.5).count_nonzero())))
+    # The fainter the disease, the more of its undecided voxels flip, too.
+    allowed = counts.sum() / max(1, excess) ** 3
     order = counts.argsort()
-    return [batches[index] for index in order[counts[order].cumsum() > allowed]]
+    return [batches[index] for index in order[counts[order].cumsum() > allowed].tolist()]

@@ -28,7 +28,7 @@ from training.data.lung_rule import rule_derived_lungs
 from training.data.preparation import prepare
 from training.data.splits import merged_patients, patients_to_test
 from training.fit import loop
-from training.fit.augmentation import with_other_disease
+from training.fit.augmentation import from_other_scanner, with_other_disease
 from training.fit.checkpoint import Checkpoint
 from training.fit.lessons import SliceLesson
 from training.fit.losses import Objective, segmentation_loss
@@ -173,6 +173,13 @@ def test_transplanted_lesions_are_labelled_and_stay_in_the_lungs(phantom, random
     assert denser[added > 0.9].median() > 100
     assert denser[before.targets[:, 1] == 0].abs().max() < 0.01
     assert added[before.targets[:, 1] == 0].max() == 0
+
+
+def test_beyond_a_simulated_field_of_view_there_is_wall_and_no_lung(random):
+    ones = torch.ones(16, 3, 128, 128)
+    after = from_other_scanner(Batch(-800 * ones, ones, ones), Augmentation(field_of_view=1), random)
+    assert torch.allclose(after.hu, 20 - 820 * after.targets, atol=0.01)
+    assert all(0.4 < patch.mean() < 0.95 for patch in after.targets)
 
 
 def test_training_in_float32_does_without_autocast_which_torch_2_4_refuses_on_mps(monkeypatch):

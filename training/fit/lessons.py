@@ -85,7 +85,7 @@ class SliceLesson:
             return Batch(hu, targets, known)
         classes, distillation = self._recipe.classes, self._recipe.distillation
         # Over many steps, one teacher at a time teaches the mean of them all.
-        teacher = self._teachers[random.integers(len(self._teachers))]
+        teacher = self._teachers[int(random.integers(len(self._teachers)))]
         taught, wanted = teacher.probabilities(hu, fast_precision(self.device)), torch.ones_like(known)
         if "lung" in classes:
             taught[:, classes.index("lung")].clamp_(min=targets[:, 0])
