@@ -20,6 +20,8 @@ _HOMES = {
         "measure",
         "models",
         "segment",
+        "send",
+        "sign",
         "train",
     ),
     "model.catalogue": ("export_model", "import_model"),

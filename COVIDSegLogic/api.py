@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .findings.follow_up import FollowUp, compare_examinations
+from .editing.sign_off import Review
+from .findings.follow_up import FollowUp
 from .findings.measurements import Measurements
 from .imaging.volume import Volume
-from .io.layout import Output
+from .io.dicom.pacs import OUR_TITLE, Delivery, Pacs
+from .io.layout import ASKABLE_OUTPUTS, Output
 from .io.result_folder.folder import ResultFolder
 from .io.scan import Scan, read_scan
 from .model.card import Card, read_card
@@ -19,8 +21,11 @@ from .model.catalogue import DEFAULT_MODEL, find_model, model_folders
 from .support.errors import COVIDSegError
 from .support.locations import TRAINING_PACKAGE
 from .support.progress import Progress, portion, silent
-from .workflows.measuring import measure_file, read_examination
+from .workflows.following_up import follow_up, read_visit, with_dates
+from .workflows.measuring import measure_file
 from .workflows.segmenting import Result, read_identified, segment_scan, segmenter_for
+from .workflows.sending import send_result
+from .workflows.signing import sign_result
 
 if TYPE_CHECKING:
     from .workflows.cohorts import Cohort
@@ -31,8 +36,8 @@ def _as_scan(scan: str | Path | Volume, series: str | None) -> Scan:
 
 
 def _outputs(formats: Mapping[str, bool]) -> frozenset[Output]:
-    if unknown := sorted(formats.keys() - set(Output)):
-        raise COVIDSegError(f"There is no option {unknown[0]!r}. The outputs are {', '.join(Output)}.")
+    if unknown := sorted(formats.keys() - set(ASKABLE_OUTPUTS)):
+        raise COVIDSegError(f"There is no option {unknown[0]!r}. The outputs are {', '.join(ASKABLE_OUTPUTS)}.")
     return frozenset(Output(name) for name, wanted in formats.items() if wanted)
 
 
@@ -101,12 +106,46 @@ def measure(
     return measure_file(read, Path(labels), result, asked, answers=answers, details=details, lobes=lobes_path)
 
 
-def compare(before: str | Path, after: str | Path, *, answers: Mapping[str, str] | None = None) -> FollowUp:
-    """The change between two result folders of one patient.
+def compare(
+    before: str | Path,
+    after: str | Path,
+    *later: str | Path,
+    output: str | Path | None = None,
+    report: bool = False,
+    dates: Sequence[str] = (),
+    answers: Mapping[str, str] | None = None,
+    progress: Progress = silent,
+) -> FollowUp:
+    """The change between the last two of these result folders of one patient, and the course over them all.
+
+    With `output`, the scans are registered and the figures written to that folder, with `report` as a PDF too.
+    `dates` has one for each scan, in place of its DICOM's.
 
     Example: `compare("march", "april").left.lesion_cm3.change`
     """
-    return compare_examinations(read_examination(Path(before), answers), read_examination(Path(after), answers))
+    visits = [read_visit(Path(path), answers) for path in (before, after, *later)]
+    folder = None if output is None else Path(output)
+    return follow_up(with_dates(visits, dates) if dates else visits, folder, report=report, progress=progress)
+
+
+def sign(
+    scan: str | Path | Volume, result: str | Path, *, reader: str, comment: str = "", series: str | None = None
+) -> Review:
+    """Mark a result as refined, checked or approved, whichever is next, and make its outputs again.
+
+    Example: `sign("study", "out", reader="A. Reader", comment="Small left effusion.").state`
+    """
+    return sign_result(ResultFolder(Path(result)), _as_scan(scan, series), reader, comment)
+
+
+def send(
+    result: str | Path, *, to: str, calling_ae: str = OUR_TITLE, unapproved: bool = False, progress: Progress = silent
+) -> list[Delivery]:
+    """Store a result's DICOM objects on the PACS at `to`. If any fails, the error has the `deliveries`.
+
+    Example: `send("out", to="ARCHIVE@pacs.example.org:104")`
+    """
+    return send_result(Path(result), Pacs.at(to, calling_ae), unapproved=unapproved, progress=progress)
 
 
 def batch(

@@ -26,16 +26,19 @@ settings.load_profile("seeded")
 
 TESTING = real_data.ROOT / "Testing"
 IS_SLICERS_PYTHON = importlib.util.find_spec("slicer_core") is not None
-# What never runs in Slicer, and slow tests of networks that the module's own tests run through the worker.
+# What never runs in Slicer, and slow tests of what the module's own tests run through the worker.
 NOT_FOR_SLICERS_PYTHON = {
     "real_slicer",
     "test_anatomy.py",
     "test_any_sequence.py",
     "test_awkward_scans.py",
     "test_cmake.py",
+    "test_cohort_page.py",
     "test_cohorts.py",
+    "test_follow_up.py",
     "test_geometry.py",
     "test_models.py",
+    "test_sending.py",
     "test_values.py",
     "test_sharpness.py",
     "training_package",

@@ -4,6 +4,8 @@ import numpy as np
 from scipy import ndimage
 
 from COVIDSegLogic.imaging.volume import Grid, Volume
+from COVIDSegLogic.masks.kinds import LOBES
+from COVIDSegLogic.masks.labels import Labels
 
 
 def thickened(scan, slice_mm):
@@ -52,3 +54,42 @@ def turned(scan, quarters):
 
 def _with_rim(lung):
     return ndimage.maximum_filter(lung, (1, 3, 3))
+
+
+def breath(points_mm, size_mm, depth=1.0):
+    """Where each point of a later scan lay in the earlier: turned by 4°, shifted, and with the diaphragm 20 mm off.
+
+    Points are columns of (up, back, left), from the corner of a scan of this size.
+    """
+    up, back, left = points_mm - np.reshape(size_mm, (3, 1)) / 2
+    low, angle = 0.5 - up / size_mm[0], np.radians(4)
+    moves = (
+        4 + depth * 20 * low**2 * (1 + 0.3 * np.sin(left / 60) + 0.3 * np.sin(back / 50)),
+        -6 + angle * left + depth * (0.04 * back + 4 * np.sin(up / 45) * np.cos(left / 70)),
+        5 - angle * back + depth * (-0.03 * left + 3 * np.sin(back / 40 + up / 60)),
+    )
+    return points_mm + np.array(moves)
+
+
+def after_a_breath(scan, labels, depth=1.0, noise_hu=30):
+    """The scan and its labels through `breath`, with new noise."""
+    spacing, shape = scan.grid.spacing[:, None], scan.grid.shape
+    hu, moved = np.empty(shape, np.int16), Labels.empty(scan.grid)
+    moved.kinds = {kind for kind in labels.kinds if kind not in LOBES}
+    random = np.random.default_rng(1)
+    for index in range(shape[0]):
+        here = np.mgrid[index : index + 1, : shape[1], : shape[2]].reshape(3, -1) * spacing
+        there = (breath(here, scan.grid.spacing * shape, depth) / spacing).reshape(3, *shape[1:])
+        hu[index] = ndimage.map_coordinates(scan.array, there, order=1, mode="nearest")
+        hu[index] += random.normal(0, noise_hu, shape[1:]).astype(np.int16)
+        for target, source in ((moved.lesion, labels.lesion), (moved.lungs, labels.lungs)):
+            target[index] = ndimage.map_coordinates(source, there, order=0)
+    return Volume(hu, scan.grid), moved
+
+
+def registration_errors_mm(registration, labels):
+    """At points throughout the lungs of a scan from `after_a_breath`."""
+    points = np.argwhere(labels.lungs)
+    points = points[:: len(points) // 1000] * labels.grid.spacing
+    found = np.array([registration.transform.TransformPoint(point[::-1].tolist()) for point in points])[:, ::-1]
+    return np.linalg.norm(found - breath(points.T, labels.grid.spacing * labels.grid.shape).T, axis=1)

@@ -19,6 +19,7 @@ from .options import (
     Lobes,
     ModelName,
     OutputFolder,
+    ResultPath,
     ScanPath,
     Segments,
     SeriesLabel,
@@ -82,10 +83,54 @@ def measure(
 
 
 @command
-def compare(before: Path, after: Path, segments: Segments = None, as_json: AsJson = False) -> None:
-    """Show the change between two result folders of one patient."""
-    change = engine.compare(before, after, answers=answers_from(segments))
+def compare(
+    before: Path,
+    after: Path,
+    later: Annotated[list[Path] | None, typer.Argument(help="Still later results, for a curve.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Register the last two scans, and write the figures here.")
+    ] = None,
+    report: Annotated[bool, typer.Option("--report", help="Write follow-up.pdf.")] = False,
+    dates: Annotated[list[str] | None, typer.Option("--date", help="Once for each scan, e.g. 2020-03-31.")] = None,
+    segments: Segments = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the change between result folders of one patient, given in the order of time."""
+    options: dict[str, Any] = {
+        "output": output,
+        "report": report,
+        "dates": dates or (),
+        "answers": answers_from(segments),
+    }
+    with progress_display() as progress:
+        change = engine.compare(before, after, *later or (), progress=progress, **options)
     (print_json if as_json else print_change)(change)
+
+
+@command
+def sign(
+    scan: ScanPath,
+    result: ResultPath,
+    reader: Annotated[str, typer.Option(help="Your name.")],
+    comment: Annotated[str, typer.Option(help="Your own words for the report.")] = "",
+    series: SeriesLabel = None,
+) -> None:
+    """Mark a result as refined, checked or approved, whichever is next."""
+    typer.echo(f"Marked as {engine.sign(scan, result, reader=reader, comment=comment, series=series).state}.")
+
+
+@command
+def send(
+    result: ResultPath,
+    to: Annotated[str, typer.Option(metavar="AE@HOST:PORT", help="The PACS.")],
+    calling_ae: Annotated[str, typer.Option(help="The AE title by which the PACS knows this computer.")] = "COVIDSEG",
+    unapproved: Annotated[bool, typer.Option("--unapproved", help="Send it even if it is not approved.")] = False,
+) -> None:
+    """Store a result's DICOM segmentation, measurements and PDF on a PACS."""
+    with progress_display() as progress:
+        deliveries = engine.send(result, to=to, calling_ae=calling_ae, unapproved=unapproved, progress=progress)
+    for delivery in deliveries:
+        typer.echo(str(delivery))
 
 
 @command
@@ -108,7 +153,7 @@ def batch(
         )
     if failed := sum(row.status == "failed" for row in rows):
         raise COVIDSegError(f"{failed} of {len(rows)} scans failed. {output / 'cohort.csv'} gives each one's reason.")
-    typer.echo(f"The {len(rows)} scans are in {output / 'cohort.csv'}")
+    typer.echo(f"The {len(rows)} scans are in {output / 'cohort.csv'}. Check them by eye in {output / 'cohort.html'}")
 
 
 @command

@@ -24,6 +24,7 @@ app = typer.Typer(
 ScanPath = Annotated[
     Path, typer.Argument(metavar="SCAN", help="A NIfTI, NRRD or MetaImage file, or a DICOM folder or zip.")
 ]
+ResultPath = Annotated[Path, typer.Argument(metavar="RESULT", help="A result's folder.")]
 OutputFolder = Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")]
 ModelName = Annotated[str, typer.Option(help="A model's name or folder.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
@@ -45,7 +46,7 @@ def answers_from(pairs: list[str] | None) -> dict[str, str]:
 _VERBOSE = "Log each step on standard error. The log holds no patient detail."
 _OUTPUT_HELP = {
     "report": "Write report.pdf.",
-    "dicom": "Write a DICOM segmentation and measurement report.",
+    "dicom": "Write a DICOM segmentation and measurement report; with --report, the PDF as DICOM too.",
     "nifti": "Write NIfTI label maps.",
     "csv": "Write tables of the totals, lesions and regions.",
 }

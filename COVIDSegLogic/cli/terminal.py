@@ -76,8 +76,11 @@ def print_measurements(measurements: Measurements) -> None:
 
 
 def print_change(change: FollowUp) -> None:
-    from ..findings.follow_up import CHANGE_COLUMNS, change_rows
+    from ..findings.follow_up_text import CHANGE_COLUMNS, COURSE_COLUMNS, change_in_words, change_rows, course_rows
 
+    if len(change.course) > 2:
+        print_table([COURSE_COLUMNS, *course_rows(change)])
+        typer.echo()
     print_table([CHANGE_COLUMNS, *change_rows(change)])
-    for line in change.cautions:
+    for line in (*change_in_words(change), *change.cautions):
         typer.echo(line)

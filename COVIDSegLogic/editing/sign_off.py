@@ -15,7 +15,7 @@ from ..masks.metrics import dice
 from ..support.errors import COVIDSegError
 from ..support.records import check_version, from_record
 
-REVIEW_VERSION = 1
+REVIEW_VERSION = 2
 _AFTER_APPROVAL = "edited after approval"
 _SINCE = "edited since"
 
@@ -36,6 +36,9 @@ class Step:
     dice: float | None
     """Of the lesions, against the step before."""
     note: str = ""
+    """Set where the step records an edit and is no signature."""
+    comment: str = ""
+    """The reader's own words for the report, from version 2."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,16 @@ class Review:
         states, state = list(ReviewState), self._without_lapse().state
         return None if state == ReviewState.APPROVED else states[states.index(state) + 1]
 
+    @property
+    def approval(self) -> Step | None:
+        return self.steps[-1] if self.state == ReviewState.APPROVED else None
+
+    @property
+    def signatures(self) -> list[Step]:
+        """The readers' steps, since the last approval that an edit undid."""
+        start = max((number for number, step in enumerate(self.steps) if step.note == _AFTER_APPROVAL), default=0)
+        return [step for step in self.steps[start:] if step.state != ReviewState.DRAFT and not step.note]
+
     def is_signed_for(self, digest: str) -> bool:
         """Whether the last signature is on the labels with this digest."""
         steps = self._without_lapse().steps
@@ -73,14 +86,14 @@ class Review:
             return self
         return Review()._with(ReviewState.DRAFT, f"model {labels.source.model_name}", labels, lesion_cm3)
 
-    def signed(self, who: str, labels: Labels, lesion_cm3: float) -> Review:
+    def signed(self, who: str, labels: Labels, lesion_cm3: float, comment: str = "") -> Review:
         """Take the next step."""
         review = self.as_of(labels, lesion_cm3, who)._without_lapse()
         if not who.strip():
             raise COVIDSegError("A signature needs a name. Enter yours as the reader.")
         if review.next_state is None:
             raise COVIDSegError("This case is approved already.")
-        return review._with(review.next_state, who.strip(), labels, lesion_cm3)
+        return review._with(review.next_state, who.strip(), labels, lesion_cm3, comment=comment.strip())
 
     def as_of(self, labels: Labels, lesion_cm3: float, who: str = "") -> Review:
         """The record as it stands for these labels, with a step that says so if they have changed since."""
@@ -98,18 +111,20 @@ class Review:
             return dataclasses.replace(self, steps=self.steps[:-1])
         return self
 
-    def _with(self, state: ReviewState, who: str, labels: Labels, lesion_cm3: float, note: str = "") -> Review:
+    def _with(
+        self, state: ReviewState, who: str, labels: Labels, lesion_cm3: float, note: str = "", comment: str = ""
+    ) -> Review:
         lesion = labels.right_handed(Layer.LESION)
         agreement = None
         if self.shape == lesion.shape:
             agreement = dice(run_lengths.decode(run_lengths.from_text(self.lesion, 2), self.shape) > 0, lesion > 0)
-        step = Step(state, who, _now(), lesion_cm3, agreement, note)
+        step = Step(state, who, _now(), lesion_cm3, agreement, note, comment)
         return Review(
             (*self.steps, step), labels.digest(), run_lengths.to_text(run_lengths.encode(lesion)), lesion.shape
         )
 
     def to_record(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        return dataclasses.asdict(self) | {"format_version": REVIEW_VERSION}
 
     @classmethod
     def from_record(cls, record: Any, source: str) -> Review:

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 from ..imaging.orientation import upright
@@ -13,8 +14,16 @@ from ..imaging.volume import Volume
 from ..support.pseudonyms import key_name, pseudonym
 from ..support.records import check_version, from_record
 
-ACQUISITION_VERSION = 2
+ACQUISITION_VERSION = 3
 _IDENTIFIERS = ("PatientID", "StudyInstanceUID")
+
+
+def iso_date(text: str) -> str | None:
+    """None for whatever an anonymiser has left in place of a date."""
+    try:
+        return date.fromisoformat(text.replace(".", "")).isoformat()
+    except ValueError:
+        return None
 
 
 @dataclass(frozen=True)
@@ -26,13 +35,15 @@ class Acquisition:
     """The patient's pseudonym, and which key made it."""
     study: str | None = None
     """A pseudonym of the study's UID, from version 2."""
+    study_date: str | None = None
+    """As 2020-03-31, from version 3."""
     format_version: int = ACQUISITION_VERSION
 
     @classmethod
     def of(cls, scan: Volume, tag: Callable[[str], str] = lambda keyword: "") -> Acquisition:
         """`tag` gives the text of a DICOM attribute by its keyword, with a slash between its values."""
         slice_mm = float(tag("SliceThickness") or 0) or float(upright(scan).grid.spacing[0])
-        found = cls(slice_mm, tag("ConvolutionKernel") or None)
+        found = cls(slice_mm, tag("ConvolutionKernel") or None, study_date=iso_date(tag("StudyDate")))
         # With no home folder to keep a key in, the patient goes unrecorded, and a follow-up says so.
         with suppress(OSError):
             patient, study = (pseudonym(text) if (text := tag(name)) else None for name in _IDENTIFIERS)

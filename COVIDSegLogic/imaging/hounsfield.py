@@ -11,6 +11,8 @@ from .volume import Volume
 
 AIR_HU = -1024
 LUNG_WINDOW_HU = (-1350, 150)
+SILHOUETTE_HU = -900
+"""For drawing lungs whose CT is not at hand."""
 _FIELD_OF_VIEW_MM = (80, 1200)
 _SAMPLES_PER_AXIS = 64
 _MOST_DENSE_BONE = 0.1
@@ -59,6 +61,12 @@ def check_ct(scan: Volume) -> None:
             f"Axial slices measure {width:.4g} × {height:.4g} mm, which cannot be a chest: this is a scout or a "
             "single reformat, or its voxel spacing is wrong. Use the axial series."
         )
+
+
+def in_lung_window(hu: Array) -> Array:
+    """As grey levels from 0 to 255."""
+    grey = np.nan_to_num(hu.astype(np.float32) - LUNG_WINDOW_HU[0], copy=False) * (255 / float(np.ptp(LUNG_WINDOW_HU)))
+    return np.asarray(np.rint(grey.clip(0, 255)), np.uint8)
 
 
 def fingerprint(scan: Volume) -> str:

@@ -34,5 +34,10 @@ class ScanIdentity:
     def grid(self) -> Grid:
         return Grid(self.shape, np.array(self.affine))
 
+    @property
+    def code(self) -> str:
+        """Names the scan in reports, and reveals nothing of the patient."""
+        return self.voxels_sha256[:12]
+
     def matches(self, other: ScanIdentity) -> bool:
         return self.voxels_sha256 == other.voxels_sha256 and self.grid.matches(other.grid)

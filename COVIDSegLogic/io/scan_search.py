@@ -13,7 +13,7 @@ from .dicom.datasets import read_dataset
 from .dicom.files import is_dicom
 from .dicom.series import text
 from .images import DETACHED_HEADERS, image_stem
-from .layout import DRAFT_FILE, WORKLIST_FILE, Output
+from .layout import DICOM_FILES, DRAFT_FILE, WORKLIST_FILE, Output
 
 _FILES_TRIED = 20
 _SAMPLED_BYTES = 2**16
@@ -85,7 +85,7 @@ def _sort_out(files: list[Path], account: FolderAccount) -> list[Path]:
     for path, stem in stems.items():
         if path.name.startswith("."):
             account.passed_over[path] = Reason.HIDDEN
-        elif is_result and path.name in (DRAFT_FILE, *Output.NIFTI.file_names, *Output.DICOM.file_names):
+        elif is_result and path.name in (DRAFT_FILE, *Output.NIFTI.file_names, *DICOM_FILES):
             account.passed_over[path] = Reason.RESULTS
         elif stem.endswith(".seg") or (stem and has_case and stem != "ct"):
             account.passed_over[path] = Reason.LABELS

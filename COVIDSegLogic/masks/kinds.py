@@ -37,6 +37,7 @@ ANATOMICAL_STRUCTURE = Code("SCT", "123037004", "Anatomical Structure")
 LUNG_CODE = Code("SCT", "39607008", "Lung")
 
 
+_MASTER_LIST = "Segmentation category and type - DICOM master list"
 _UPPER_LOBE = Code("SCT", "45653009", "Upper lobe of lung")
 _MIDDLE_LOBE = Code("SCT", "72481006", "Middle lobe of right lung")
 _LOWER_LOBE = Code("SCT", "90572001", "Lower lobe of lung")
@@ -82,10 +83,9 @@ class Kind(Enum):
         """Slicer's seven fields: list, category, type, modifier, region list, region, region modifier."""
         codes = (self.category, self.code, self.side, LUNG_CODE if self.layer == Layer.LESION else None)
         category, kind, modifier, region = ("^".join(code or ("", "", "")) for code in codes)
-        return (
-            f"Segmentation category and type - DICOM master list~{category}~{kind}~{modifier}"
-            f"~Anatomic codes - DICOM master list~{region}~^^"
-        )
+        # Slicer's lists have none of the lesions' codes, so the module brings one that has.
+        listing = "COVIDSeg lesions" if self.layer == Layer.LESION else _MASTER_LIST
+        return f"{listing}~{category}~{kind}~{modifier}~Anatomic codes - DICOM master list~{region}~^^"
 
 
 _BY_KEY = {kind.key: kind for kind in Kind}

@@ -1,6 +1,5 @@
 """A DICOM Segmentation of the source series."""
 
-import warnings
 from typing import Any
 
 import highdicom
@@ -17,6 +16,7 @@ from ..io.dicom.series import Series
 from ..io.scan import Scan
 from ..masks.kinds import DRAWN_LAYERS, LUNG_CODE, Code, Kind, Layer
 from ..masks.labels import Labels
+from .dicom_sources import work_uids
 
 EQUIPMENT: dict[str, Any] = {
     "manufacturer": "COVIDSeg",
@@ -47,10 +47,8 @@ def build_segmentation(scan: Scan, labels: Labels, sources: list[Dataset]) -> hi
         "COVIDSeg", codes.cid7162.ArtificialIntelligence, __version__, model
     )
     layers = {layer: _on_source_frames(scan, labels, layer) for layer in DRAWN_LAYERS}
-    masks = np.empty((len(kinds), *layers[Layer.LESION].shape), bool)
     descriptions = []
     for number, kind in enumerate(kinds, 1):
-        np.equal(layers[kind.layer], kind.label, out=masks[number - 1])
         description = highdicom.seg.SegmentDescription(
             number,
             kind.title,
@@ -66,25 +64,48 @@ def build_segmentation(scan: Scan, labels: Labels, sources: list[Dataset]) -> hi
                 concept(kind.side)
             ]
         descriptions.append(description)
-    with warnings.catch_warnings():
-        # They quote the source's malformed values, which may be the patient's name.
-        warnings.simplefilter("ignore")
-        segmentation = highdicom.seg.Segmentation(
-            sources,
-            np.moveaxis(masks, 0, -1),
-            "BINARY",
-            descriptions,
-            series_instance_uid=highdicom.UID(),
-            series_number=900,
-            sop_instance_uid=highdicom.UID(),
-            instance_number=1,
-            content_label="COVIDSEG",
-            series_description="COVIDSeg segmentation (research use)",
-            **EQUIPMENT,
-        )
+    # highdicom would take gigabytes for the masks, so it lays out stand-ins, whose pixels are then replaced.
+    planes = [(plane, kind.label) for kind in kinds for plane in layers[kind.layer]]
+    packed = [np.packbits(plane == label, bitorder="little") for plane, label in planes]
+    numbers = np.array([number * bits.any() for number, bits in enumerate(packed, 1)], "<u4").reshape(len(kinds), -1, 1)
+    segmentation = highdicom.seg.Segmentation(
+        list(map(_with_one_row_of_32, sources)),
+        np.moveaxis(np.unpackbits(numbers.view(np.uint8), axis=-1, bitorder="little"), 0, -1)[:, None],
+        "BINARY",
+        descriptions,
+        **work_uids("SEG", sources[0], f"{labels.digest_without_lobes()} {how} {model} {kinds}"),
+        series_number=900,
+        instance_number=1,
+        content_label="COVIDSEG",
+        series_description="COVIDSeg segmentation (research use)",
+        **EQUIPMENT,
+    )
+    # With nothing drawn at all, highdicom keeps frames that are numbered 0, and any plane's zeros serve for them.
+    frames = [packed[number - 1] for number in np.frombuffer(segmentation.PixelData, "<u4").tolist()]
+    segmentation.Rows, segmentation.Columns = sources[0].Rows, sources[0].Columns
+    segmentation.PixelData = _joined(frames, sources[0].Rows * sources[0].Columns)
+    overlap = any(lesion[lungs > 0].any() for lesion, lungs in zip(*layers.values(), strict=True))
+    segmentation.SegmentsOverlap = "YES" if overlap else "NO"
     # Afterwards, because highdicom puts the source's in place of any that it is given.
     segmentation.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence = _pixel_measures(scan.series)
     return segmentation
+
+
+def _with_one_row_of_32(source: Dataset) -> Dataset:
+    """Room for a stand-in, whose bits are the number of its true frame, or 0 if that is empty."""
+    narrow = Dataset(dict(source.items()))
+    narrow.file_meta = source.file_meta
+    narrow.add_new("Rows", "US", 1)
+    narrow.add_new("Columns", "US", 32)
+    return narrow
+
+
+def _joined(frames: list[Array], pixels: int) -> bytes:
+    """DICOM has no padding between frames of single bits, and an even length."""
+    if pixels % 8:
+        bits = np.concatenate([np.unpackbits(frame, count=pixels, bitorder="little") for frame in frames])
+        frames = [np.packbits(bits, bitorder="little")]
+    return b"".join([*(frame.data for frame in frames), bytes(sum(map(len, frames)) % 2)])
 
 
 def _pixel_measures(series: Series) -> highdicom.PixelMeasuresSequence:

@@ -1,10 +1,12 @@
 """A series' headers, made fit to refer to whatever an anonymiser has left of them."""
 
 import hashlib
+from typing import Any
 
 from pydicom import Dataset, uid
 from pydicom.tag import Tag
 
+from .. import __version__
 from ..io.dicom.series import Series, is_valid_uid, text
 
 # highdicom copies these from the source, and de-identified series often lack them.
@@ -32,7 +34,7 @@ def source_images(series: Series) -> tuple[list[Dataset], list[str]]:
     study = [series.tag(keyword) for keyword in ("PatientID", "StudyDate", "StudyTime", "StudyInstanceUID")]
     own = [series.tag(keyword) for keyword in ("SeriesInstanceUID", "SeriesNumber")]
     new_uids = {
-        keyword: _derived_uid(keyword, *study, *(own if keyword == "SeriesInstanceUID" else ()))
+        keyword: derived_uid(keyword, *study, *(own if keyword == "SeriesInstanceUID" else ()))
         for keyword in _SHARED_UIDS
         if not series.shared_uid(keyword)
     }
@@ -44,7 +46,7 @@ def source_images(series: Series) -> tuple[list[Dataset], list[str]]:
             source.add_new(keyword, "UI", new_uid)
         if not has_instances:
             position = text(source, "ImagePositionPatient")
-            source.add_new("SOPInstanceUID", "UI", _derived_uid("SOPInstanceUID", *study, *own, position))
+            source.add_new("SOPInstanceUID", "UI", derived_uid("SOPInstanceUID", *study, *own, position))
     mended = sorted([*new_uids, *([] if has_instances else ["SOPInstanceUID"])])
     notice = (
         f"The source has no valid {', '.join(mended)}, so the DICOM output has new ones and a PACS may not link it."
@@ -66,7 +68,14 @@ def _fill_in(source: Dataset, series: Series) -> None:
             source[keyword] = series.header[keyword]
 
 
-def _derived_uid(*parts: str) -> str:
+def work_uids(kind: str, source: Dataset, version: str) -> dict[str, Any]:
+    """The same for the same work on the same scan, so that a PACS that gets it twice keeps one copy."""
+    scan = (text(source, keyword) for keyword in (*_SHARED_UIDS, "PatientID", "PatientName"))
+    seed = (kind, version, __version__, *scan)
+    return {name: derived_uid(name, *seed) for name in ("series_instance_uid", "sop_instance_uid")}
+
+
+def derived_uid(*parts: str) -> str:
     """The same each time, so that exporting again refers to the same objects."""
     return f"2.25.{int.from_bytes(hashlib.sha256('|'.join(parts).encode()).digest()[:16])}"
 

@@ -9,16 +9,19 @@ from ..findings.acquisition import Acquisition
 from ..findings.details import Details, find_details
 from ..findings.follow_up import Examination, FollowUp, compare_examinations
 from ..findings.measurements import measure_labels
+from ..findings.pleura import with_pleural_contact
 from ..imaging.volume import Volume
+from ..io.dicom.pacs import Delivery, Pacs
 from ..io.dicom.reading import read_dicom_files
 from ..io.layout import Output
 from ..io.scan import Scan, read_scan
 from ..io.training_cases import export_case
-from ..reports.outputs import Reportable
+from ..reports.reportable import Reportable
 from ..workflows import preparing, reporting
-from ..workflows.measuring import read_examination
+from ..workflows.following_up import earlier_visits, follow_up, open_visit
 from ..workflows.reading import OpenedCase
 from ..workflows.segmenting import segmenter_for
+from ..workflows.sending import send_case
 from ..workflows.worklist import Entry
 from .answers import Retrained, Segmented
 
@@ -57,30 +60,39 @@ def add_case(report: Report, **arguments: Any) -> Path:
 
 def details(report: Report, **arguments: Any) -> Details:
     report(0, "Finding lesions and regions")
-    return find_details(**arguments)
+    return with_pleural_contact(find_details(**arguments), arguments["labels"])
+
+
+def _reportable(scan: Volume, name: str, dicom: list[Path], **case: Any) -> Reportable:
+    as_read = None
+    if dicom:
+        as_read = read_scan(dicom[0]) if len(dicom) == 1 else Scan(*read_dicom_files(dicom))
+    return Reportable(Scan(scan, series=as_read.series if as_read else None, name=name), as_read=as_read, **case)
 
 
 def export(
-    report: Report,
-    folder: Path,
-    asked: list[Output],
-    scan: Volume,
-    dicom: list[Path],
-    acquisition: Acquisition,
-    **case: Any,
+    report: Report, folder: Path, asked: list[Output], dicom: list[Path], acquisition: Acquisition, **case: Any
 ) -> list[str]:
     report(0, "Exporting")
-    as_read = None
-    if dicom and {Output.DICOM, Output.REPORT} & set(asked):
-        as_read = read_scan(dicom[0]) if len(dicom) == 1 else Scan(*read_dicom_files(dicom))
+    reportable = _reportable(dicom=dicom if {Output.DICOM, Output.REPORT} & set(asked) else [], **case)
     report(0.3, "Exporting")
-    reportable = Reportable(Scan(scan, series=as_read.series if as_read else None), as_read=as_read, **case)
     return reporting.export(folder, reportable, acquisition, asked)
+
+
+def send(report: Report, pacs: Pacs, unapproved: bool, acquisition: Acquisition, **case: Any) -> list[Delivery]:
+    report(0, "Making the DICOM objects")
+    return send_case(_reportable(**case), acquisition, pacs, unapproved=unapproved, progress=report)
 
 
 def compare(report: Report, before: Path, after: Examination) -> FollowUp:
     report(0, "Reading the earlier result")
-    return compare_examinations(read_examination(before), after)
+    return compare_examinations([*(visit.examination for visit in earlier_visits(before, after.acquisition)), after])
+
+
+def report_follow_up(report: Report, before: Path, folder: Path, acquisition: Acquisition, **case: Any) -> FollowUp:
+    report(0, "Reading the earlier result")
+    visits = [*earlier_visits(before, acquisition), open_visit(_reportable(**case), acquisition)]
+    return follow_up(visits, folder, report=True, progress=report)
 
 
 def train(report: Report, **arguments: Any) -> Retrained:
@@ -95,5 +107,18 @@ def train(report: Report, **arguments: Any) -> Retrained:
 
 JOBS: dict[str, Callable[..., Any]] = {
     job.__name__: job
-    for job in (warm_up, segment, draft_case, open_case, update_case, add_case, details, export, compare, train)
+    for job in (
+        warm_up,
+        segment,
+        draft_case,
+        open_case,
+        update_case,
+        add_case,
+        details,
+        export,
+        send,
+        compare,
+        report_follow_up,
+        train,
+    )
 }

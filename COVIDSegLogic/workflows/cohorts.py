@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -16,20 +16,23 @@ from ..io.result_folder.contents import Listing
 from ..io.result_folder.folder import ResultFolder
 from ..io.scan import Scan
 from ..io.scan_search import Reason, find_scans
+from ..masks.labels import Labels
 from ..model.card import read_card
-from ..reports.tables import FLAT_COLUMNS, flat_measurements, write_csv
+from ..reports.cohort_page import CohortCase, write_cohort_page
+from ..reports.tables import FLAT_COLUMNS, STUDY_COLUMNS, flat_measurements, study_cells, write_csv
 from ..support.atomic import replacing_files
 from ..support.errors import COVIDSegError, one_line
 from ..support.logs import log, log_failure
 from ..support.progress import Progress
 from ..support.records import Record
 from .cluster import on_cluster
+from .cohort_extras import extras_of
 from .reporting import bring_up_to_date
 from .segmenting import read_identified, segment_scan
 from .worklist import Entry, list_entries
 
-TABLE_FILE, PASSED_OVER_FILE = "cohort.csv", "passed-over.csv"
-COLUMNS = ("scan", "result", "status", "review", *FLAT_COLUMNS, "message")
+TABLE_FILE, PAGE_FILE, PASSED_OVER_FILE = "cohort.csv", "cohort.html", "passed-over.csv"
+COLUMNS = ("scan", "result", "status", "review", *FLAT_COLUMNS, "message", *STUDY_COLUMNS)
 _NO_DICOM = "No DICOM output: the scan is not DICOM."
 
 
@@ -49,9 +52,12 @@ class CohortRow(Record):
     result: str = ""
     review: ReviewState | None = None
     measurements: Measurements | None = None
+    study: dict[str, Any] = field(default_factory=dict)
+    """The cells of STUDY_COLUMNS."""
+    thumbnail: str = field(default="", repr=False)
 
     def entries(self) -> dict[str, Any]:
-        cells = super().entries() | (flat_measurements(self.measurements) if self.measurements else {})
+        cells = super().entries() | self.study | (flat_measurements(self.measurements) if self.measurements else {})
         return {column: cells.get(column) for column in COLUMNS}
 
 
@@ -101,6 +107,11 @@ def run_batch(folder: Path, output: Path, settings: BatchSettings, scheduler: st
     }
     with replacing_files(output) as staging:
         write_csv(staging / TABLE_FILE, COLUMNS, ordered)
+        cases = [
+            CohortCase(row.scan, row.message, row.measurements, row.review or "", row.thumbnail, row.result)
+            for row in ordered
+        ]
+        write_cohort_page(staging / PAGE_FILE, cases)
         reasons = [{"path": path, "reason": reason} for path, reason in ordered.passed_over.items()]
         write_csv(staging / PASSED_OVER_FILE, ("path", "reason"), reasons)
     return ordered
@@ -137,29 +148,36 @@ def _load(entry: Entry, settings: BatchSettings) -> Loaded:
 def _process(entry: Entry, settings: BatchSettings, load: Callable[[], Loaded]) -> CohortRow:
     try:
         loaded = load()
-        result = loaded if isinstance(loaded, ResultFolder) else _work_on(entry, settings, *loaded)
+        result, labels = (loaded, None) if isinstance(loaded, ResultFolder) else _work_on(entry, settings, *loaded)
         notices = result.notices() + ([] if settings.outputs_for(entry) == settings.outputs else [_NO_DICOM])
         measurements = result.measurements()
         notices += cautions(measurements)
         status = Status.EDITED if result.is_edited() else Status.SEGMENTED
-        return CohortRow(entry.name, status, " ".join(notices), result.path.name, result.review_state(), measurements)
+        extras, state = extras_of(result, measurements.partial, labels), result.review_state()
+        # An edit undoes the steps that were signed before it, but for the first.
+        signatures = [
+            step for step in result.review().signatures if state != ReviewState.REFINED or step.state == state
+        ]
+        study = study_cells(result.acquisition(), measurements, extras.zones, signatures)
+        message = " ".join(notices)
+        return CohortRow(entry.name, status, message, result.path.name, state, measurements, study, extras.thumbnail)
     except Exception as error:  # One bad scan must not end the cohort.
         return _failure(entry, error)
 
 
-def _work_on(entry: Entry, settings: BatchSettings, scan: Scan, listing: Listing) -> ResultFolder:
+def _work_on(entry: Entry, settings: BatchSettings, scan: Scan, listing: Listing) -> tuple[ResultFolder, Labels | None]:
+    """With the labels, if they are new."""
     result, notices = entry.result_of(scan, listing)
     asked = settings.outputs_for(entry)
     if result.has_segmentation and not settings.would_redraw(result):
         bring_up_to_date(result, scan, asked)
-        return result
+        return result, None
     claim = entry.claim()
     try:
         scan.notices.extend(notices)
-        segment_scan(scan, result, settings.model, settings.device, asked, listing=listing)
+        return result, segment_scan(scan, result, settings.model, settings.device, asked, listing=listing).labels
     finally:
         claim.release()
-    return result
 
 
 def _failure(entry: Entry, error: Exception) -> CohortRow:

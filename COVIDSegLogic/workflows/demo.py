@@ -7,8 +7,8 @@ from ..io.result_folder.folder import ResultFolder
 from ..io.scan import Scan
 from ..masks.phantom_labels import chest_phantom
 from ..model.catalogue import DEFAULT_MODEL
-from ..reports.outputs import Reportable
-from ..reports.pictures import write_overview
+from ..reports.overview import write_overview
+from ..reports.reportable import Reportable
 from ..support.progress import Progress
 from .reporting import with_outputs
 from .segmenting import Result, segment_scan

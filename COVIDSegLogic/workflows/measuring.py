@@ -1,20 +1,20 @@
-"""Measure any labels, and compare two results."""
+"""Measure any labels."""
 
 import dataclasses
 from collections.abc import Collection
 from pathlib import Path
 
 from ..findings.details import DetailedMeasurements
-from ..findings.follow_up import Examination
 from ..findings.measurements import Measurements, measure_labels
 from ..io.labels.lobes import read_lobes
 from ..io.labels.reader import Answers, read_labels
-from ..io.layout import MEASUREMENTS_FILE, SEGMENTATION_FILE, Output
+from ..io.layout import Output
 from ..io.result_folder.folder import ResultFolder
 from ..io.scan import Scan
 from ..masks.kinds import Layer
 from ..masks.lobes import with_lobes
-from ..reports.outputs import Reportable, check_outputs_suit
+from ..reports.outputs import check_outputs_suit
+from ..reports.reportable import Reportable
 from ..support.errors import COVIDSegError
 from .reporting import with_outputs
 
@@ -48,11 +48,3 @@ def measure_file(
     if not (details or lobes):
         return Measurements(**arguments)
     return DetailedMeasurements(**arguments, **case.details.as_arguments())
-
-
-def read_examination(path: Path, answers: Answers = None) -> Examination:
-    """`path` is a result's folder, a file in it, or any label file."""
-    result = ResultFolder(path if path.is_dir() else path.parent)
-    if path.is_dir() or path.name in (MEASUREMENTS_FILE, SEGMENTATION_FILE):
-        return Examination(result.measurements(answers), result.acquisition())
-    return Examination(measure_labels(read_labels(path, answers=answers)), result.acquisition())

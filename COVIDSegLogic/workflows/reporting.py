@@ -11,7 +11,8 @@ from ..io.layout import ACQUISITION_FILE, SEGMENTATION_FILE, Output
 from ..io.result_folder.folder import ResultFolder, Update
 from ..io.scan import Scan
 from ..io.seg_nrrd import write_seg_nrrd
-from ..reports.outputs import Reportable, check_outputs_suit, write_output
+from ..reports.outputs import check_outputs_suit, write_output
+from ..reports.reportable import Reportable
 from ..support.atomic import check_free, write_json
 from ..support.errors import COVIDSegError, one_line
 from ..support.logs import timed

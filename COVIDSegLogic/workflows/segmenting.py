@@ -16,7 +16,8 @@ from ..io.scan import Scan, read_scan
 from ..masks.draft import Draft
 from ..masks.labels import Labels
 from ..masks.lobes import with_lobes
-from ..reports.outputs import Reportable, check_outputs_suit
+from ..reports.outputs import check_outputs_suit
+from ..reports.reportable import Reportable
 from ..support.logs import timed
 from ..support.progress import Progress, portion, silent
 from .reporting import with_outputs

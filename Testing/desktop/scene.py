@@ -16,6 +16,7 @@ LOGICS = {
     "SubjectHierarchy": slicer.vtkSlicerSubjectHierarchyModuleLogic,
     "Transforms": slicer.vtkSlicerTransformLogic,
     "Data": slicer.vtkSlicerDataModuleLogic,
+    "Terminologies": slicer.vtkSlicerTerminologiesModuleLogic,
     "Markups": slicer.vtkSlicerMarkupsLogic,
 }
 

@@ -66,6 +66,7 @@ def test_the_module_opens_with_only_slicers_own_packages(tmp_path):
     script = """
 import importlib.metadata, sys
 absent = {"filelock", "isal", "matplotlib", "nibabel", "nrrd", "pynrrd", "rich", "safetensors", "torch", "typer"}
+absent |= {"jinja2", "pynetdicom", "reportlab"}
 sys.modules.update(dict.fromkeys(absent))
 version = importlib.metadata.version
 importlib.metadata.version = lambda name: version(name + "-absent" * (name in absent))
@@ -198,6 +199,6 @@ def test_a_broken_torch_is_named_and_the_next_run_works_once_it_is_mended(scene,
 
 def test_slicer_installs_what_the_package_needs(requirements):
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    in_slicer = ("highdicom", "numpy", "pydicom", "scipy", "SimpleITK")
+    in_slicer = ("highdicom", "numpy", "pillow", "pydicom", "scipy", "SimpleITK")
     lacking = {text for text in needed if not text.startswith((*in_slicer, "rich", "typer"))}
     assert lacking == {*requirements.FOR_THE_PANEL, *requirements.FOR_THE_WORKER}

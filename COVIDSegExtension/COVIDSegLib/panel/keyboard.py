@@ -17,7 +17,15 @@ _SECONDS_TO_START_TYPING = 2
 class KeyboardSection(Section):
     def connect(self) -> None:
         ui = self.ui
-        lines = (ui.readerEdit, ui.datasetEdit, ui.patientEdit, ui.modelNameEdit, ui.pythonEdit)
+        lines: tuple[Any, ...] = (
+            ui.readerEdit,
+            ui.commentEdit,
+            ui.datasetEdit,
+            ui.patientEdit,
+            ui.modelNameEdit,
+            ui.pythonEdit,
+        )
+        lines += (ui.pacsEdit, ui.callingTitleEdit)
         for line in lines:
             self.on(line, "returnPressed()", line.clearFocus)
         self._boxes = (*lines, ui.minutesBox)

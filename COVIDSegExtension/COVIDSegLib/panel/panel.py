@@ -31,6 +31,8 @@ class Panel:
         scene = slicer.mrmlScene
         self.widget = slicer.util.loadUI(os.fspath(RESOURCES / "UI" / "COVIDSeg.ui"))
         self.ui = slicer.util.childWidgetVariables(self.widget)
+        lesion_codes = os.fspath(RESOURCES / "Terminology" / "lesions.term.json")
+        slicer.modules.terminologies.logic().LoadTerminologyFromFile(lesion_codes)
         self.session = Session(scene)
         self.scan = ScanSection(self.ui, self.session)
         self.segment = SegmentSection(self.ui, self.session)

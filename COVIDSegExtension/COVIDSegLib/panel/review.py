@@ -11,6 +11,7 @@ class ReviewSection(Section):
         remember(self.ui.readerEdit, "Reader")
         self._set_reader()
         self.on(self.ui.readerEdit, "textChanged(QString)", self._set_reader)
+        self.on(self.ui.commentEdit, "textChanged(QString)", self._set_comment)
         self.on_click(self.ui.signButton, self.session.sign)
 
     def refresh(self) -> None:
@@ -30,6 +31,14 @@ class ReviewSection(Section):
         ui.signButton.text = f"Mark as {review.next_state}" if review.next_state else "Approved"
         no_name = "" if self.session.reader else "Enter your name as the reader."
         self.block(ui.signButton, self.no_case or no_name or ("" if review.next_state else "This case is approved."))
+        # Each case has its own, so that no comment passes to the next patient.
+        if ui.commentEdit.text != (comment := self.session.case.comment if self.session.case else ""):
+            ui.commentEdit.text = comment
+        self.block(ui.commentEdit, self.no_case or ("" if review.next_state or comment else "This case is approved."))
+
+    def _set_comment(self) -> None:
+        if self.session.case:
+            self.session.case.comment = self.ui.commentEdit.text
 
     def _set_reader(self) -> None:
         self.session.reader = self.ui.readerEdit.text.strip()

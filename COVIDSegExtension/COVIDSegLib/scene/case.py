@@ -42,6 +42,8 @@ class Case:
         self.before_change: Callable[[], Any] = lambda: None
         """Saves the state for Undo."""
         self.is_writing = False
+        self.comment = ""
+        """What the reader has typed for their next signature."""
         self._revision: tuple[str, Revision] | None = None
         self._brushed: list[tuple[Layer, Array]] = []
 

@@ -9,6 +9,7 @@ import slicer
 from pydicom.tag import Tag
 
 from COVIDSegLogic.findings.acquisition import Acquisition
+from COVIDSegLogic.io.scan import case_name
 
 from .volumes import volume_of
 
@@ -20,14 +21,18 @@ _worklist_scan: dict[Any, Path] = {}
 def note_origin(volume: Any, acquisition: Acquisition, scan: Path) -> None:
     volume.SetAttribute(_ATTRIBUTE, json.dumps(dataclasses.asdict(acquisition)))
     _worklist_scan.clear()
-    if scan.is_dir() or scan.suffix.lower() == ".zip":
-        _worklist_scan[volume] = scan
+    _worklist_scan[volume] = scan
+
+
+def name_of(volume: Any) -> str:
+    """For the report. A worklist's volume has only a number for a name."""
+    return case_name(_worklist_scan[volume]) if volume in _worklist_scan else str(volume.GetName())
 
 
 def dicom_paths(volume: Any) -> list[Path]:
     """The volume's DICOM files, or the one folder or zip that holds them; none if they are not to be had."""
-    if volume in _worklist_scan:
-        return [_worklist_scan[volume]]
+    if scan := _worklist_scan.get(volume):
+        return [scan] if scan.is_dir() or scan.suffix.lower() == ".zip" else []
     database = getattr(slicer, "dicomDatabase", None)
     instances = (volume.GetAttribute("DICOM.instanceUIDs") or "").split() if database else []
     files = list(dict.fromkeys(database.fileForInstance(instance) for instance in instances if database))

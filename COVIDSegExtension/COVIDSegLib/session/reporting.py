@@ -11,13 +11,14 @@ from COVIDSegLogic.findings.follow_up import Examination
 from COVIDSegLogic.findings.measurements import Measurements
 from COVIDSegLogic.imaging.boxes import Array
 from COVIDSegLogic.imaging.volume import Grid
+from COVIDSegLogic.io.dicom.pacs import Pacs
 from COVIDSegLogic.io.layout import Output
 from COVIDSegLogic.masks.lobes import lobes_from_masks, with_lobes
 from COVIDSegLogic.support.errors import COVIDSegError
 from COVIDSegLogic.worker.client import Job
 
 from ..scene.display import jump_to
-from ..scene.origins import acquisition_of, dicom_paths
+from ..scene.origins import acquisition_of, dicom_paths, name_of
 from ..scene.segments import Segments, labelmap_volume
 from ..scene.volumes import linear_transform, patient_grid, volume_of, voxel_volumes
 from .session import Session
@@ -38,14 +39,14 @@ def measured_with(session: Session, lobes_node: Any) -> Measurements:
     return case.measure(with_lobes(labels, _lobes(lobes_node, session.volume, labels.grid)))
 
 
-def export_job(session: Session, parent: Path, asked: list[Output], lobes_node: Any) -> tuple[Job, Path]:
-    """Into a new folder, so that no earlier export is overwritten."""
+def _open_case(session: Session, lobes_node: Any) -> dict[str, Any]:
+    """All that the worker needs to report on it."""
     scan, labels = session.in_patients_space()
-    folder = next(path for number in itertools.count(1) if not (path := parent / f"covidseg-{number}").exists())
-    arguments = {
-        "folder": folder,
-        "asked": asked,
+    if session.require_case().comment.strip():
+        raise COVIDSegError("Your comment goes into the report with your signature. Sign off, or clear the comment.")
+    return {
         "scan": scan,
+        "name": name_of(session.volume),
         "dicom": dicom_paths(session.volume),
         "acquisition": acquisition_of(session.volume),
         "labels": labels,
@@ -53,7 +54,25 @@ def export_job(session: Session, parent: Path, asked: list[Output], lobes_node: 
         "voxel_mm3": _voxel_mm3(session),
         "review": session.review,
     }
-    return Job("export", arguments), folder
+
+
+def _new_folder(parent: Path, stem: str) -> Path:
+    """So that nothing written earlier is overwritten."""
+    return next(path for number in itertools.count(1) if not (path := parent / f"{stem}-{number}").exists())
+
+
+def export_job(session: Session, parent: Path, asked: list[Output], lobes_node: Any) -> tuple[Job, Path]:
+    folder = _new_folder(parent, "covidseg")
+    return Job("export", _open_case(session, lobes_node) | {"folder": folder, "asked": asked}), folder
+
+
+def sending_job(session: Session, pacs: Pacs, lobes_node: Any, *, unapproved: bool) -> Job:
+    return Job("send", _open_case(session, lobes_node) | {"pacs": pacs, "unapproved": unapproved})
+
+
+def follow_up_job(session: Session, before: Path, parent: Path) -> tuple[Job, Path]:
+    folder = _new_folder(parent, "follow-up")
+    return Job("report_follow_up", _open_case(session, None) | {"before": before, "folder": folder}), folder
 
 
 def comparing_job(session: Session, before: Path) -> Job:

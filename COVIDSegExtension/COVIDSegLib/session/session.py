@@ -157,7 +157,8 @@ class Session:
 
     def sign(self) -> None:
         case, labels, measurements = self.finished_case()
-        case.review = self.review = case.review.signed(self.reader, labels, measurements.lesion_cm3)
+        case.review = self.review = case.review.signed(self.reader, labels, measurements.lesion_cm3, case.comment)
+        case.comment = ""
         self.edited_at = time.monotonic()
         self.say(f"Marked as {self.review.state}.")
 

@@ -51,7 +51,10 @@ def _masks(dataset: pydicom.Dataset, path: Path, scan: Scan | None) -> list[Mask
     check_size(stack.grid.shape, "The segmentation")
     is_label_map = dataset.SegmentationType == "LABELMAP"
     images: dict[int, Array] = defaultdict(lambda: np.zeros(stack.grid.shape, np.uint16 if is_label_map else np.uint8))
-    for index, (plane, slices) in enumerate(zip(iter_pixels(dataset), stack.slices, strict=True)):
+    # pydicom cannot take frames one by one where they begin in the middle of a byte.
+    is_aligned = dataset.Rows * dataset.Columns * dataset.BitsAllocated % 8 == 0
+    planes = iter_pixels(dataset) if is_aligned else dataset.pixel_array.reshape(-1, dataset.Rows, dataset.Columns)
+    for index, (plane, slices) in enumerate(zip(planes, stack.slices, strict=True)):
         if is_label_map:
             images[0][slices] = plane
             continue

@@ -50,6 +50,7 @@ class Contents:
 
 def work_version(labels_digest: str, measurements: Measurements, review: Review) -> str:
     """Changes with anything that a report would show differently."""
-    signatures = [(step.state, step.who, step.note) for step in review.steps if step.state != ReviewState.DRAFT]
+    signed = (step for step in review.steps if step.state != ReviewState.DRAFT)
+    signatures = [(step.state, step.who, step.note + step.comment) for step in signed]
     sources = [measurements.model, measurements.lobes_estimated, measurements.severity_score]
     return hashlib.sha256(json.dumps([labels_digest, sources, signatures]).encode()).hexdigest()[:24]

@@ -13,7 +13,7 @@ from typing import Any
 from ...editing.sign_off import REVIEW_VERSION, Review, ReviewState
 from ...findings.acquisition import ACQUISITION_VERSION, Acquisition
 from ...findings.measurements import MEASUREMENTS_VERSION, Measurements, measure_labels
-from ...imaging.volume import Grid
+from ...imaging.volume import Grid, Volume
 from ...masks.draft import Draft
 from ...masks.labels import Labels
 from ...support.atomic import file_digest, is_bookkeeping, locked, staging_in, write_json
@@ -27,11 +27,14 @@ from ..layout import (
     DRAFT_FILE,
     LISTED_RESULT_NAME,
     MEASUREMENTS_FILE,
+    REDUCED_CT_FILE,
     REVIEW_FILE,
     SEGMENTATION_FILE,
     WORK_FILES,
     Output,
+    completed,
 )
+from ..reduced_ct import read_reduced_ct, write_reduced_ct
 from ..scan import Scan
 from ..seg_nrrd import write_seg_nrrd
 from .commit import commit, finish, is_unfinished, keep_earlier
@@ -90,6 +93,9 @@ class ResultFolder:
     def draft(self, grid: Grid) -> Draft | None:
         return read_draft(self.path / DRAFT_FILE, grid) if (self.path / DRAFT_FILE).exists() else None
 
+    def reduced_ct(self) -> Volume | None:
+        return read_reduced_ct(self.path / REDUCED_CT_FILE) if (self.path / REDUCED_CT_FILE).exists() else None
+
     def acquisition(self) -> Acquisition:
         path = self.path / ACQUISITION_FILE
         return (
@@ -103,7 +109,7 @@ class ResultFolder:
 
     def measurements(self, answers: Answers = None) -> Measurements:
         """Of the labels as they are now."""
-        if not self._is_ours(MEASUREMENTS_FILE):
+        if not self.is_ours(MEASUREMENTS_FILE):
             return measure_labels(self.labels(answers=answers))
         stored = read_record(Measurements, self.path / MEASUREMENTS_FILE, MEASUREMENTS_VERSION)
         if self.has_segmentation and self._labels_are_as_recorded() and not answers:
@@ -138,7 +144,7 @@ class ResultFolder:
 
     def holds_anything_of_a_persons(self) -> bool:
         others = (path.name for path in self.path.iterdir() if not is_bookkeeping(path) and path.name != CONTENTS_FILE)
-        return self.holds_readers_work() or not all(map(self._is_ours, others))
+        return self.holds_readers_work() or not all(map(self.is_ours, others))
 
     def is_current(self, asked: Collection[Output] = ()) -> bool:
         """Whether the figures and every output ever asked for are there, for the labels and signatures as they are."""
@@ -146,9 +152,17 @@ class ResultFolder:
         return (
             self._labels_are_as_recorded()
             and contents.recorded_digest(REVIEW_FILE) == self._work[REVIEW_FILE]
-            and set(asked) <= set(contents.outputs)
+            and completed(set(asked)) <= set(contents.outputs)
             and all((self.path / name).exists() for name in _names_of(contents.outputs))
         )
+
+    def is_ours(self, name: str) -> bool:
+        """Whether the file is just as COVIDSeg wrote it."""
+        return name in self.contents.files and file_digest(self.path / name) == self.contents.files[name].sha256
+
+    def shows_current_work(self, name: str) -> bool:
+        """Whether this version of COVIDSeg made the output from the labels and signatures as they are."""
+        return self.is_current() and self.is_ours(name) and not self.contents.files[name].predates_record
 
     def check_replaceable(self, asked: Collection[Output] = ()) -> None:
         """Raise unless a new draft and these outputs can be stored without harm to anything of a person's."""
@@ -157,7 +171,7 @@ class ResultFolder:
                 f"{self.segmentation} has been edited or reviewed, and is never overwritten. "
                 "Choose another output folder."
             )
-        self._check_none_in_the_way([DRAFT_FILE, ACQUISITION_FILE, *_names_of(asked)])
+        self._check_none_in_the_way([DRAFT_FILE, ACQUISITION_FILE, *_names_of(completed(set(asked)))])
 
     def check_takes_figures_of(self, scan: Scan, labels: Labels, asked: Collection[Output], answers: Answers) -> None:
         if self.has_segmentation and not (
@@ -167,7 +181,7 @@ class ResultFolder:
                 f"{self.path} holds a result for other labels or another scan, whose figures are never overwritten. "
                 "Choose another output folder."
             )
-        self._check_none_in_the_way(_names_of(asked))
+        self._check_none_in_the_way(_names_of(completed(set(asked))))
 
     @contextmanager
     def storing_draft(
@@ -189,6 +203,7 @@ class ResultFolder:
             with ThreadPoolExecutor(1) as pool:
                 writing = pool.submit(write_seg_nrrd, update.staging / SEGMENTATION_FILE, labels)
                 write_draft(update.staging / DRAFT_FILE, draft)
+                write_reduced_ct(update.staging / REDUCED_CT_FILE, scan.volume, labels)
                 writing.result()
             write_json(update.staging / ACQUISITION_FILE, dataclasses.asdict(scan.acquisition))
             yield update
@@ -200,6 +215,8 @@ class ResultFolder:
         """For labels that stay as they are, in this folder or elsewhere."""
         changes = {"is_model_draft": self._holds_only_a_draft()}
         with self._storing(scan, labels.digest(), measurements, review, asked, changes) as update:
+            if self.has_segmentation:
+                self._add_what_follow_up_lacks(update.staging, scan, labels)
             yield update
 
     @contextmanager
@@ -215,6 +232,8 @@ class ResultFolder:
         digest, stored = labels.digest(), self.review()
         with self._storing(scan, digest, measurements, review, asked, {"is_model_draft": False}) as update:
             write_json(update.staging / REVIEW_FILE, review.to_record())
+            if scan:
+                self._add_what_follow_up_lacks(update.staging, scan, labels)
             yield update
             if stored.state == ReviewState.APPROVED and stored.digest != digest and self.review_state() == stored.state:
                 keep_earlier(self.path, [self.path / name for name in WORK_FILES], "approved")
@@ -249,10 +268,10 @@ class ResultFolder:
 
         def wanted(contents: Contents) -> list[Output]:
             outputs = {*asked, *(contents.outputs if is_same_scan else ())}
-            return sorted(outputs - {Output.DICOM} if scan and not scan.series else outputs)
+            return sorted(completed(outputs - {Output.DICOM} if scan and not scan.series else outputs))
 
         def is_due(name: str) -> bool:
-            return not self._is_a_persons(name) and not (name in standing(self.contents) and self._is_ours(name))
+            return not self._is_a_persons(name) and not (name in standing(self.contents) and self.is_ours(name))
 
         due = [output for output in wanted(self.contents) if output in asked or any(map(is_due, output.file_names))]
         with staging_in(self.path, self.path) as staging:
@@ -274,12 +293,20 @@ class ResultFolder:
                 )
                 after = dataclasses.replace(after, notices=tuple(dict.fromkeys((*after.notices, *update.notices))))
                 outdated = [name for name in before.files if before.files[name] != after.files.get(name)]
-                outdated = [name for name in outdated if name not in WORK_FILES and self._is_ours(name)]
+                outdated = [name for name in outdated if name not in WORK_FILES and self.is_ours(name)]
                 keep_earlier(
                     self.path, [self.path / name for name in outdated if before.files[name].predates_record], "outputs"
                 )
                 self._commit(staging, after, [name for name in outdated if name not in after.files])
                 self._work = {name: after.recorded_digest(name) for name in WORK_FILES}
+
+    def _add_what_follow_up_lacks(self, staging: Path, scan: Scan, labels: Labels) -> None:
+        """As in a result from COVIDSeg 0.3.0."""
+        if not (self.path / REDUCED_CT_FILE).exists():
+            write_reduced_ct(staging / REDUCED_CT_FILE, scan.volume, labels)
+        if self.is_ours(ACQUISITION_FILE) and (date := scan.acquisition.study_date):
+            dated = dataclasses.replace(self.acquisition(), study_date=date)
+            write_json(staging / ACQUISITION_FILE, dataclasses.asdict(dated))
 
     def _staged_files(self, staging: Path, version: str) -> dict[str, WrittenFile]:
         """And the reader's files as they are. One that would replace a person's is dropped."""
@@ -313,16 +340,13 @@ class ResultFolder:
         )
 
     def _holds_only_a_draft(self) -> bool:
-        return self.contents.is_model_draft and self._is_ours(SEGMENTATION_FILE)
+        return self.contents.is_model_draft and self.is_ours(SEGMENTATION_FILE)
 
     def _labels_digest(self) -> str:
         return self.contents.labels_digest if self._labels_are_as_recorded() else self.labels().digest()
 
-    def _is_ours(self, name: str) -> bool:
-        return name in self.contents.files and file_digest(self.path / name) == self.contents.files[name].sha256
-
     def _is_a_persons(self, name: str) -> bool:
-        return (self.path / name).exists() and not self._is_ours(name)
+        return (self.path / name).exists() and not self.is_ours(name)
 
     def _check_none_in_the_way(self, names: Iterable[str]) -> None:
         for name in filter(self._is_a_persons, names):

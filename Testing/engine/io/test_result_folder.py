@@ -159,7 +159,7 @@ def test_a_kill_at_any_moment_leaves_the_old_result_or_the_new_one(scan, out, tm
 
 
 def test_an_output_that_fails_costs_none_of_the_rest(scan, out, monkeypatch):
-    monkeypatch.setattr("COVIDSegLogic.reports.pdf._footer", lambda *_: 1 / 0)
+    monkeypatch.setattr("COVIDSegLogic.reports.pdf._sign_off", lambda *_: 1 / 0)
     with pytest.raises(COVIDSegError, match="report.pdf could not be made, but the rest .* division by zero"):
         engine.segment(scan, out, report=True, csv=True)
     assert len(volumes_shown_in(out)) == 2

@@ -49,8 +49,7 @@ def assert_dcmqi_reads(folder, labels):
 
 
 def pdf_text(path):
-    (page,) = pypdf.PdfReader(path).pages
-    return page.extract_text()
+    return " ".join(word for page in pypdf.PdfReader(path).pages for word in page.extract_text().split())
 
 
 def test_every_output_is_right_and_only_pdf_and_dicom_name_the_patient(covidseg, slices, tmp_path):
@@ -174,5 +173,5 @@ def test_names_in_other_character_sets_reach_the_outputs_and_no_log(covidseg, sl
     log = covidseg("segment", series, "-o", tmp_path / "out", "--dicom", "--report").stderr
     assert "Warning" not in log
     assert name[:4] not in log
-    assert [pydicom.dcmread(path).PatientName for path in (tmp_path / "out").glob("*.dcm")] == [name] * 2
+    assert [pydicom.dcmread(path).PatientName for path in (tmp_path / "out").glob("*.dcm")] == [name] * 3
     assert name.split("^")[0] in pdf_text(tmp_path / "out" / "report.pdf")
