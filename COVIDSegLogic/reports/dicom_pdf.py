@@ -5,6 +5,7 @@ from datetime import datetime
 import highdicom
 from pydicom import Dataset, uid
 from pydicom.sr.codedict import codes
+from pydicom.valuerep import DA, TM
 
 from .dicom_seg import EQUIPMENT
 from .dicom_sources import work_uids
@@ -26,8 +27,8 @@ def build_encapsulated_pdf(pdf: bytes, source: Dataset, case: Reportable) -> Dat
     document.copy_patient_and_study_information(source)
     title, now = codes.LN.DiagnosticImagingReport, datetime.now().astimezone()
     document.ConversionType = "WSD"
-    document.ContentDate = f"{now:%Y%m%d}"
-    document.ContentTime = f"{now:%H%M%S}"
+    document.ContentDate = DA(now.date())
+    document.ContentTime = TM(now.time())
     document.AcquisitionDateTime = None
     document.BurnedInAnnotation = "YES"
     document.DocumentTitle = "COVIDSeg report"
