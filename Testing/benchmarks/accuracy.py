@@ -1,4 +1,4 @@
-"""Cross-validation of the default recipe by patient. A second argument names a model whose card gets the figures."""
+"""Cross-validation of the shipped recipes by patient. A second argument names a model whose card gets the figures."""
 
 import dataclasses
 import json
@@ -22,9 +22,11 @@ from training.data.dataset import find_cases
 from training.scores.cross_validation import left_out
 from training.scores.scoring import score_labels, summary
 
-from .folds import FOLDS, SHORTER, data_and_models, source_of
+from ..simulated_scans import thickened
+from .folds import FOLDS, STAGES, data_and_models, source_of
+from .volume_range import calibrated, scored_range
 
-DOUBTS, NEAR_MM, BINS = 10, 3, 5
+DOUBTS, NEAR_MM, BINS, NOISE_HU = 10, 3, 5, 120
 
 
 def wrong_near(voxel, wrong, grid):
@@ -50,11 +52,24 @@ def slice_agreement(labels, real):
     return np.mean((labels.lesion.any(axis=(1, 2)) == real.any(axis=(1, 2)))[with_lung])
 
 
-def kernel_change(scan, labels, segmenter):
-    """In percent, when the slices are blurred by a Gaussian of 0.7 mm, as by a softer kernel."""
-    soft = ndimage.gaussian_filter(scan.array.astype(np.float32), (0, *(0.7 / scan.grid.spacing[1:])), truncate=2)
-    after = segmenter.segment(Volume(soft, scan.grid), anatomy=labels.lobes is not None).labels
-    return 100 * abs(np.count_nonzero(after.lesion) / max(1, np.count_nonzero(labels.lesion)) - 1)
+def volume_changes(scan, labels, segmenter):
+    """In percent, for a softer kernel, a lower dose and, where the slices are thin, thicker ones."""
+    hu, spacing = scan.array.astype(np.float32), scan.grid.spacing
+    variants = {
+        "kernel": Volume(ndimage.gaussian_filter(hu, (0, *(0.7 / spacing[1:])), truncate=2), scan.grid),
+        "noise": Volume(hu + NOISE_HU * random.standard_normal(hu.shape, np.float32), scan.grid),
+        **({"thickness": thickened(scan, 5)} if spacing[0] < 2 else {}),
+    }
+    before = max(cm3_of(labels), 1e-3)
+    return {
+        f"{name}_change_percent": 100
+        * abs(cm3_of(segmenter.segment(variant, anatomy=labels.lobes is not None).labels) / before - 1)
+        for name, variant in variants.items()
+    }
+
+
+def cm3_of(labels):
+    return np.count_nonzero(labels.lesion) * labels.grid.voxel_mm3 / 1000
 
 
 def calibration(draft, real):
@@ -76,35 +91,41 @@ def pooled_counts(labels, truth):
 
 data, models = data_and_models()
 random, scored, pooled, bins = np.random.default_rng(0), defaultdict(list), defaultdict(int), 0
+ranges = []
 for case, scan, truth, segmenter in left_out(find_cases(data), models):
     outcome, real, source = segmenter.segment_for_scoring(scan), truth.lesion > 0, source_of(case)
     scores = score_labels(outcome.labels, truth)
     if not truth.kinds:
-        print(f"{case.name}, clear: {np.count_nonzero(outcome.labels.lesion) * scan.grid.voxel_mm3 / 1000:.1f} cm³")
+        print(f"{case.name}, clear: {cm3_of(outcome.labels):.1f} cm³")
         continue
     if truth.kinds & {Kind.GROUND_GLASS, Kind.CONSOLIDATION}:
         pooled[source] += pooled_counts(outcome.labels, truth)
     if len(real) > 1:
         scores |= doubt_scores(outcome, real) | {"slices_agreeing": slice_agreement(outcome.labels, real)}
-        scores["kernel_change_percent"] = kernel_change(scan, outcome.labels, segmenter)
+        scores |= volume_changes(scan, outcome.labels, segmenter)
+        ranges.append(scored_range(case.patient, outcome.draft, np.count_nonzero(real)))
         bins += calibration(outcome.draft, real) * scan.grid.voxel_mm3
-        cm3 = np.count_nonzero(real) * scan.grid.voxel_mm3 / 1000
-        print(case.name, f"{cm3:.1f} cm³", {key: round(float(value), 3) for key, value in scores.items()}, flush=True)
+        rounded = {key: round(float(value), 3) for key, value in scores.items()}
+        print(case.name, f"{cm3_of(truth):.1f} cm³", rounded, flush=True)
     for group in (source, "volumes" if len(real) > 1 else "single_slices"):
         scored[group].append((case.patient, scores))
 
-steps = SHORTER["optimisation"]["steps"]
+steps = " and ".join(f"{shorter['steps']} steps of {name}" for name, shorter in STAGES.items())
+thresholds, range_figures = calibrated(ranges)
 figures = {
-    "method": f"Means by patient in {FOLDS}-fold cross-validation of this recipe, shortened to {steps} steps.",
+    "method": f"Means by patient in {FOLDS}-fold cross-validation of the recipes, shortened to {steps}.",
     **{group: summary(rows) for group, rows in scored.items() if group != "medseg"},
+    "volume_range": range_figures,
 }
 print(json.dumps({name: {**group, "dice_by_patient": None} for name, group in list(figures.items())[1:]}, indent=1))
 for source, counts in pooled.items():
     print(source, "pooled: ground-glass {:.3f}, consolidation {:.3f}".format(*counts[:, 0] / counts[:, 1]))
+print("The range's thresholds:", thresholds)
 print("Mean probability", (bins[1] / bins[0]).round(3), "share that is lesion", (bins[2] / bins[0]).round(3))
 kernels = (data / "unlabelled" / "lungdx_a0002_sharp", data / "dicom" / "lungdx_a0002_soft")
 for model in (*models, "default"):
     volumes = (engine.segment(path, model=model).measurements["lesion_cm3"] for path in kernels)
     print(Path(model).name, "on one real scan in two kernels: {:.1f} and {:.1f} cm³".format(*volumes))
 for folder in map(Path, sys.argv[2:]):
-    write_json(folder / CARD_FILE, dataclasses.replace(read_card(folder), scores=figures).to_record())
+    card = dataclasses.replace(read_card(folder), scores=figures, range_thresholds=thresholds)
+    write_json(folder / CARD_FILE, card.to_record())
