@@ -62,10 +62,10 @@ def print_table(rows: Sequence[Sequence[str]], align: Any = str.rjust) -> None:
 
 def print_measurements(measurements: Measurements) -> None:
     from ..findings.details import LESION_COLUMNS, REGION_COLUMNS, DetailedMeasurements, lesion_rows, region_rows
-    from ..findings.measurements import COLUMN_NAMES, cautions, severity_in_words, table_rows
+    from ..findings.measurements import COLUMN_NAMES, cautions, range_in_words, severity_in_words, table_rows
 
     print_table([["", *COLUMN_NAMES], *table_rows(measurements)])
-    for line in filter(None, (severity_in_words(measurements), *cautions(measurements))):
+    for line in filter(None, (range_in_words(measurements), severity_in_words(measurements), *cautions(measurements))):
         typer.echo(line)
     if isinstance(details := measurements, DetailedMeasurements):
         regions, lesions = region_rows(details, measurements), lesion_rows(details)

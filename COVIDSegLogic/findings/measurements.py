@@ -1,9 +1,10 @@
 """Volumes and involvement, whole and by side."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..editing.sign_off import Review, ReviewState
 from ..imaging.boxes import Array, box_round
 from ..imaging.volume import Volume
 from ..masks.adjoining import with_adjoining_lesions
@@ -62,8 +63,8 @@ class Measurements(Volumes):
     lobes_estimated: bool = False
     severity_score: int | None = None
     missing_lung: str | None = None
-    lesion_range_cm3: tuple[float, float] | None = None
-    """For a model's draft that no one has edited or signed."""
+    lesion_range_cm3: list[float] | None = None
+    """Its two ends, for a model's draft that no one has edited or signed."""
     format_version: int = MEASUREMENTS_VERSION
     not_counted: list[str] = field(default_factory=list, metadata=OMITTED_WHEN_EMPTY)
     notices: list[str] = field(default_factory=list, metadata=OMITTED_WHEN_EMPTY)
@@ -140,11 +141,16 @@ def _counts(lesion: Array, lungs: Array) -> Array:
     return counts
 
 
-def _lesion_range(labels: Labels, lesion_voxels: int, voxel_cm3: float) -> tuple[float, float] | None:
+def as_reviewed(measurements: Measurements, review: Review) -> Measurements:
+    """Once a reader has signed, the mask speaks for itself, and the model's range goes."""
+    return measurements if review.state == ReviewState.DRAFT else replace(measurements, lesion_range_cm3=None)
+
+
+def _lesion_range(labels: Labels, lesion_voxels: int, voxel_cm3: float) -> list[float] | None:
     voxels = labels.source.voxels if labels.source else None
     # The count rules out nearly every edit, and is much quicker than the digest.
     if voxels and voxels.drawn == lesion_voxels and labels.is_untouched_draft():
-        return voxels.low * voxel_cm3, voxels.high * voxel_cm3
+        return [voxels.low * voxel_cm3, voxels.high * voxel_cm3]
     return None
 
 

@@ -12,7 +12,15 @@ from ..editing.sign_off import Review, ReviewState
 from ..findings import pleura
 from ..findings.details import REGION_COLUMNS, region_rows
 from ..findings.lobes import lobe_points
-from ..findings.measurements import COLUMN_NAMES, Measurements, cautions, severity_in_words, table_rows
+from ..findings.measurements import (
+    COLUMN_NAMES,
+    Measurements,
+    as_reviewed,
+    cautions,
+    range_in_words,
+    severity_in_words,
+    table_rows,
+)
 from ..findings.regions import DEFINITIONS
 from ..masks.kinds import Layer
 from ..masks.labels import Labels
@@ -71,13 +79,14 @@ def _summary(measurements: Measurements) -> list[str]:
     volume = f"{measurements.lesion_cm3:.1f} cm³ of lesion" + (
         "" if share is None else f", {percent(share)} of the lungs"
     )
-    return [volume + " shown (partial)" * measurements.partial + ".", severity_in_words(measurements)]
+    volume += " shown (partial)." if measurements.partial else "."
+    return [volume, range_in_words(measurements), severity_in_words(measurements)]
 
 
 def _impression(case: Reportable) -> Iterator[Flowable]:
     yield paragraph("Impression", HEADING)
     yield paragraph(" ".join(impression(case.measurements, case.details)))
-    yield from (paragraph(line, STRONG) for line in _summary(case.measurements) if line)
+    yield from (paragraph(line, STRONG) for line in _summary(as_reviewed(case.measurements, case.review)) if line)
     yield from (paragraph(line, WARNING) for line in cautions(case.measurements))
     yield paragraph(ANY_CAUSE, NOTE)
     for step in case.review.signatures:

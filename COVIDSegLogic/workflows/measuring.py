@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from ..findings.details import DetailedMeasurements
-from ..findings.measurements import Measurements, measure_labels
+from ..findings.measurements import Measurements, as_reviewed, measure_labels
 from ..io.labels.lobes import read_lobes
 from ..io.labels.reader import Answers, read_labels
 from ..io.layout import Output
@@ -44,7 +44,7 @@ def measure_file(
         with with_outputs(result.storing_figures(scan, labels, measurements, case.review, asked), case) as update:
             pass
         notices += update.notices
-    arguments = dataclasses.replace(measurements, notices=notices).as_arguments()
+    arguments = dataclasses.replace(as_reviewed(measurements, case.review), notices=notices).as_arguments()
     if not (details or lobes):
         return Measurements(**arguments)
     return DetailedMeasurements(**arguments, **case.details.as_arguments())

@@ -59,7 +59,7 @@ def assert_equal_to_command_line(desk, folder):
     for name, lobe in expected.pop("lobes").items():
         assert measured.lobes[name] == pytest.approx(lobe, rel=1e-6)
     for key, value in expected.items():
-        assert measured[key] == (pytest.approx(value, rel=1e-6) if isinstance(value, float | dict) else value)
+        assert measured[key] == (pytest.approx(value, rel=1e-6) if isinstance(value, float | dict | list) else value)
 
 
 @pytest.mark.parametrize("oblique", [False, True], ids=["upright", "oblique under a transform"])

@@ -21,7 +21,7 @@ from ..session.worker import shared_worker, uses_own_python
 
 TORCH = "torch>=2.4,<3"
 FOR_THE_PANEL = ("filelock>=4.7", "isal>=1.9.1", "nibabel>=5.5", "pynrrd>=1.1.4", "safetensors>=0.8")
-FOR_THE_WORKER = ("jinja2>=3.1.6", "matplotlib>=3.11.2", "pynetdicom>=3.0.4", "reportlab>=5.2", TORCH)
+FOR_THE_WORKER = ("jinja2>=3.1.6", "matplotlib>=3.11.2", "pynetdicom>=3.0.4", "reportlab>=5.1", TORCH)
 # It finds the build of torch that fits the GPU's driver.
 _TORCH_INSTALLER = "light-the-torch>=0.8.1"
 # light-the-torch and torch each want other versions of these than Slicer has. They only install packages.

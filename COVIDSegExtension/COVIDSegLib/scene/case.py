@@ -16,7 +16,7 @@ import vtk
 from COVIDSegLogic.editing.pins import Pins, flat_indices
 from COVIDSegLogic.editing.revision import EDITS_TAG, Revision
 from COVIDSegLogic.editing.sign_off import Review, ReviewState
-from COVIDSegLogic.findings.measurements import Measurements, measure_labels
+from COVIDSegLogic.findings.measurements import Measurements, as_reviewed, measure_labels
 from COVIDSegLogic.imaging.boxes import Array, Voxel, bounding_box
 from COVIDSegLogic.imaging.hounsfield import fingerprint
 from COVIDSegLogic.imaging.regrid import labels_on_grid
@@ -108,7 +108,7 @@ class Case:
             raise COVIDSegError("This segmentation has no lesion segment. Segment the scan, or name one 'Lesion'.")
         scan = volume_of(self.volume_node) if self.volume_node else None
         measurements = measure_labels(labels, voxel_volumes(self.volume_node or self.node, labels.grid), scan=scan)
-        return dataclasses.replace(measurements, not_counted=self.segments.not_counted())
+        return dataclasses.replace(as_reviewed(measurements, self.review), not_counted=self.segments.not_counted())
 
     def note_stroke(self, stroke: Any, segment_id: str) -> None:
         """What the brush covered is decided, even where it agreed with the model."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...editing.sign_off import REVIEW_VERSION, Review, ReviewState
 from ...findings.acquisition import ACQUISITION_VERSION, Acquisition
-from ...findings.measurements import MEASUREMENTS_VERSION, Measurements, measure_labels
+from ...findings.measurements import MEASUREMENTS_VERSION, Measurements, as_reviewed, measure_labels
 from ...imaging.volume import Grid, Volume
 from ...masks.draft import Draft
 from ...masks.labels import Labels
@@ -275,7 +275,7 @@ class ResultFolder:
 
         due = [output for output in wanted(self.contents) if output in asked or any(map(is_due, output.file_names))]
         with staging_in(self.path, self.path) as staging:
-            write_json(staging / MEASUREMENTS_FILE, measurements)
+            write_json(staging / MEASUREMENTS_FILE, as_reviewed(measurements, review))
             update = Update(staging, due, [])
             yield update
             with locked(self.path):
