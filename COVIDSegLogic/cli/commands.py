@@ -2,6 +2,7 @@
 
 import dataclasses
 import gc
+import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -279,6 +280,12 @@ def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app(prog_name="covidseg")
+    except SystemExit as end:
+        if not end.code and sys.argv[1:2] == ["segment"]:
+            # Taking torch apart in order would add a third of a second to each scan.
+            sys.stdout.flush()
+            os._exit(0)
+        raise
     except (COVIDSegError, OSError, MemoryError) as error:
         log_failure(error)
         sys.exit(f"Error: {one_line(error)}")
