@@ -1,4 +1,4 @@
-"""Cross-validation of the shipped recipes by patient. A second argument names a model whose card gets the figures."""
+"""Cross-validation of the default recipe by patient. A second argument names a model whose card gets the figures."""
 
 import dataclasses
 import json
@@ -23,7 +23,7 @@ from training.scores.cross_validation import left_out
 from training.scores.scoring import score_labels, summary
 
 from ..simulated_scans import thickened
-from .folds import FOLDS, STAGES, data_and_models, source_of
+from .folds import FOLDS, SHORTER, data_and_models, source_of
 from .volume_range import calibrated, scored_range
 
 DOUBTS, NEAR_MM, BINS, NOISE_HU = 10, 3, 5, 120
@@ -110,10 +110,10 @@ for case, scan, truth, segmenter in left_out(find_cases(data), models):
     for group in (source, "volumes" if len(real) > 1 else "single_slices"):
         scored[group].append((case.patient, scores))
 
-steps = " and ".join(f"{shorter['steps']} steps of {name}" for name, shorter in STAGES.items())
+steps = SHORTER["optimisation"]["steps"]
 thresholds, range_figures = calibrated(ranges)
 figures = {
-    "method": f"Means by patient in {FOLDS}-fold cross-validation of the recipes, shortened to {steps}.",
+    "method": f"Means by patient in {FOLDS}-fold cross-validation of this recipe, shortened to {steps} steps.",
     **{group: summary(rows) for group, rows in scored.items() if group != "medseg"},
     "volume_range": range_figures,
 }

@@ -1,4 +1,4 @@
-"""Fold models of the shipped model's two stages, which the accuracy and click benchmarks share."""
+"""The default recipe's fold models, which the accuracy and click benchmarks share."""
 
 import sys
 from pathlib import Path
@@ -9,7 +9,7 @@ from training.scores.cross_validation import fold_models
 from ..real_data import unpack
 
 FOLDS = 4
-STAGES = {"default": {"steps": 2000, "averaging": 0.997}, "steady": {"steps": 400, "averaging": 0.99}}
+SHORTER = {"optimisation": {"steps": 2000, "averaging": 0.997}}
 
 
 def data_and_models():
@@ -19,10 +19,7 @@ def data_and_models():
     work = Path(sys.argv[1]).resolve()
     if not (work / "data").exists():
         unpack(work / "data")
-    models = ()
-    for name, shorter in STAGES.items():
-        models = fold_models(work / "data", load_recipe(name, {"optimisation": shorter}), FOLDS, work / name, models)
-    return work / "data", models
+    return work / "data", fold_models(work / "data", load_recipe("default", SHORTER), FOLDS, work)
 
 
 def source_of(case):

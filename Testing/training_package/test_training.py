@@ -202,8 +202,7 @@ def test_no_lungs_are_borrowed_from_a_model_that_saw_the_scored_scan(real, tmp_p
 
 def test_each_fold_model_is_given_only_patients_that_it_never_saw(phantom_dataset, tmp_path):
     recipe = load_recipe(recipe_file(tmp_path, 1, patch=32))
-    models = fold_models(phantom_dataset, recipe, 2, tmp_path / "first")
-    models = fold_models(phantom_dataset, recipe, 2, tmp_path / "second", models)
+    models = fold_models(phantom_dataset, recipe, 2, tmp_path / "folds")
     given = [segmenter.model.name for *_, segmenter in left_out(find_cases(phantom_dataset), models)]
     assert given == ["fold-1", "fold-2", "fold-1", "fold-2", "fold-1"]
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from COVIDSegLogic.imaging.hounsfield import fingerprint
 from COVIDSegLogic.imaging.volume import Volume
-from COVIDSegLogic.inference.model import Model
 from COVIDSegLogic.inference.pipeline import Segmenter
 from COVIDSegLogic.io.labels.folders import label_files
 from COVIDSegLogic.masks.labels import Labels
@@ -18,11 +17,8 @@ from ..fit.fitting import Fitting, save_model
 from ..recipes.recipe import Recipe
 
 
-def fold_models(dataset: Path, recipe: Recipe, folds: int, work: Path, start_from: Sequence[Path] = ()) -> list[Path]:
-    """Train those that `work` lacks. Patients are dealt out by folder and name, which spreads each source evenly.
-
-    `start_from` are the fold models of an earlier stage, on the same labelled cases.
-    """
+def fold_models(dataset: Path, recipe: Recipe, folds: int, work: Path) -> list[Path]:
+    """Train those that `work` lacks. Patients are dealt out by folder and name, which spreads each source evenly."""
     folders = [work / f"fold-{number + 1}" for number in range(folds)]
     if all(folder.exists() for folder in folders):
         return folders
@@ -33,8 +29,7 @@ def fold_models(dataset: Path, recipe: Recipe, folds: int, work: Path, start_fro
     for number, folder in enumerate(folders):
         if not folder.exists():
             learnt = [member for member in members if fold_of.get(member.prepared.patient) != number]
-            fitting = Fitting(recipe, learnt, parent=Model.load(start_from[number]) if start_from else None)
-            model, _ = fitting.run(folder.name, work, "auto", None, lambda share, position: None)
+            model, _ = Fitting(recipe, learnt).run(folder.name, work, "auto", None, lambda share, position: None)
             save_model(model, folder)
     return folders
 
