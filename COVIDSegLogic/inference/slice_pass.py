@@ -105,6 +105,6 @@ def _too_undecided(lesion: Tensor, batches: Sequence[Box]) -> list[Box]:
     counts = np.array([int(((lesion[batch] > low) & (lesion[batch] < high)).count_nonzero()) for batch in batches])
     excess = counts.sum() / (_UNDECIDED_PER_DRAWN * max(1, int((lesion > 0.5).count_nonzero())))
     # The fainter the disease, the more of its undecided voxels flip, too.
-    allowed = counts.sum() / max(1, excess) ** 3
+    allowed = counts.sum() / max(1, excess) ** 5
     order = counts.argsort()
     return [batches[index] for index in order[counts[order].cumsum() > allowed].tolist()]

@@ -7,13 +7,11 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
 import COVIDSegLogic as engine
 from COVIDSegLogic.editing.doubt import doubtful_regions
 from COVIDSegLogic.editing.revision import Revision
 from COVIDSegLogic.imaging.boxes import box_at, padded_box
-from COVIDSegLogic.imaging.volume import Volume
 from COVIDSegLogic.masks.draft import probability_of
 from COVIDSegLogic.masks.kinds import Kind
 from COVIDSegLogic.model.card import CARD_FILE, read_card
@@ -22,11 +20,11 @@ from training.data.dataset import find_cases
 from training.scores.cross_validation import left_out
 from training.scores.scoring import score_labels, summary
 
-from ..simulated_scans import thickened
 from .folds import FOLDS, SHORTER, data_and_models, source_of
+from .steadiness import cm3_of, volume_changes
 from .volume_range import calibrated, scored_range
 
-DOUBTS, NEAR_MM, BINS, NOISE_HU = 10, 3, 5, 120
+DOUBTS, NEAR_MM, BINS = 10, 3, 5
 
 
 def wrong_near(voxel, wrong, grid):
@@ -50,26 +48,6 @@ def doubt_scores(outcome, real):
 def slice_agreement(labels, real):
     with_lung = labels.lungs.any(axis=(1, 2))
     return np.mean((labels.lesion.any(axis=(1, 2)) == real.any(axis=(1, 2)))[with_lung])
-
-
-def volume_changes(scan, labels, segmenter):
-    """In percent, for a softer kernel, a lower dose and, where the slices are thin, thicker ones."""
-    hu, spacing = scan.array.astype(np.float32), scan.grid.spacing
-    variants = {
-        "kernel": Volume(ndimage.gaussian_filter(hu, (0, *(0.7 / spacing[1:])), truncate=2), scan.grid),
-        "noise": Volume(hu + NOISE_HU * random.standard_normal(hu.shape, np.float32), scan.grid),
-        **({"thickness": thickened(scan, 5)} if spacing[0] < 2 else {}),
-    }
-    before = max(cm3_of(labels), 1e-3)
-    return {
-        f"{name}_change_percent": 100
-        * abs(cm3_of(segmenter.segment(variant, anatomy=labels.lobes is not None).labels) / before - 1)
-        for name, variant in variants.items()
-    }
-
-
-def cm3_of(labels):
-    return np.count_nonzero(labels.lesion) * labels.grid.voxel_mm3 / 1000
 
 
 def calibration(draft, real):
@@ -102,7 +80,7 @@ for case, scan, truth, segmenter in left_out(find_cases(data), models):
         pooled[source] += pooled_counts(outcome.labels, truth)
     if len(real) > 1:
         scores |= doubt_scores(outcome, real) | {"slices_agreeing": slice_agreement(outcome.labels, real)}
-        scores |= volume_changes(scan, outcome.labels, segmenter)
+        scores |= volume_changes(scan, outcome.labels, segmenter, random)
         ranges.append(scored_range(case.patient, outcome.draft, np.count_nonzero(real)))
         bins += calibration(outcome.draft, real) * scan.grid.voxel_mm3
         rounded = {key: round(float(value), 3) for key, value in scores.items()}
