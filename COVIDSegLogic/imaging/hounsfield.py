@@ -10,6 +10,7 @@ from .orientation import upright
 from .volume import Volume
 
 AIR_HU = -1024
+CHEST_WALL_HU = 20
 LUNG_WINDOW_HU = (-1350, 150)
 SILHOUETTE_HU = -900
 """For drawing lungs whose CT is not at hand."""

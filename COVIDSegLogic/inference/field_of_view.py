@@ -8,14 +8,13 @@ import dataclasses
 import numpy as np
 from scipy import ndimage
 
-from ..imaging.hounsfield import AIR_HU
+from ..imaging.hounsfield import AIR_HU, CHEST_WALL_HU
 from ..imaging.interpolation import resized
 from ..imaging.volume import Volume
 from .anatomy import Anatomy
 
 _SAMPLED_SLICES = 16
 _PADDING_BELOW_HU = -990
-WALL_HU = 20
 _NEAR_VOXELS = 5
 _LEAST_CUT_CM3 = 3
 
@@ -29,7 +28,7 @@ def with_chest_wall(scan: Volume, anatomy: Anatomy) -> tuple[Volume, Anatomy]:
     near = ndimage.maximum_filter(coarse > 0.9, _NEAR_VOXELS)
     if anatomy.volume_cm3(near & (anatomy.lungs > 0.5)) < _LEAST_CUT_CM3:
         return scan, anatomy
-    walled = np.where(ndimage.binary_opening(padding, border_value=1), np.int16(WALL_HU), scan.array)
+    walled = np.where(ndimage.binary_opening(padding, border_value=1), np.int16(CHEST_WALL_HU), scan.array)
     inside = coarse < 0.5
     return Volume(walled, scan.grid), dataclasses.replace(
         anatomy, left=anatomy.left * inside, right=anatomy.right * inside

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import astuple, dataclass, field
 from urllib.parse import quote, unquote
 
 import numpy as np
@@ -18,7 +17,8 @@ from .kinds import ESTIMATED_TAG, KIND_TAG, SOURCE_TAG, Kind, Layer
 UNLABELLED = 255
 
 
-class VoxelRange(NamedTuple):
+@dataclass(frozen=True)
+class VoxelRange:
     """How many voxels of lesion a model drew, and between how many the truth is likely to lie."""
 
     low: int
@@ -38,7 +38,7 @@ class Source:
     def to_tag(self) -> str:
         # Quoting keeps out the bar that separates Slicer's tags.
         words = [quote(self.model_name), self.model_hash, self.draft_digest]
-        return " ".join(["2", *words, *map(str, self.voxels)] if self.voxels else ["1", *words])
+        return " ".join(["2", *words, *map(str, astuple(self.voxels))] if self.voxels else ["1", *words])
 
     @classmethod
     def from_tag(cls, tag: str) -> Source | None:

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from COVIDSegLogic.imaging.hounsfield import AIR_HU
+from COVIDSegLogic.imaging.hounsfield import AIR_HU, CHEST_WALL_HU
 from COVIDSegLogic.inference.devices import sent
-from COVIDSegLogic.inference.field_of_view import WALL_HU
 from COVIDSegLogic.inference.sharpness import blurred
 from COVIDSegLogic.model.card import OUTPUTS
 
@@ -77,5 +76,5 @@ def from_other_scanner(batch: Batch, settings: Augmentation, random: np.random.G
         offsets = torch.arange(size, device=hu.device) - size / 2
         distance = torch.hypot(offsets[:, None] - to_centre * angle.sin(), offsets - to_centre * angle.cos())
         outside = (distance - radius).clamp(0, 1) * per_patch(1, 1, settings.field_of_view)
-        hu, targets = hu + outside * (WALL_HU - hu), targets * (1 - outside)
+        hu, targets = hu + outside * (CHEST_WALL_HU - hu), targets * (1 - outside)
     return Batch(hu, targets, known)
