@@ -296,3 +296,17 @@ def test_the_loop_imports_without_the_image_libraries():
     heavy = {"SimpleITK", "pydicom", "nibabel", "nrrd", "isal", "scipy"}
     script = f"import sys, training.fit.loop; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
+
+
+def test_a_dice_loss_by_patch_weighs_a_missed_small_lesion_like_a_missed_large_one():
+    targets = torch.zeros(2, 1, 64, 64)
+    targets[0, :, :12, :12] = targets[1, :, :48, :48] = 1
+
+    def dice_loss(missed, by_patch):
+        logits, known = 60 * targets - 30, torch.ones_like(targets)
+        logits[missed] = -30
+        with_dice, without = (segmentation_loss(logits, targets, known, weight, by_patch=by_patch) for weight in (1, 0))
+        return float(with_dice - without)
+
+    assert [dice_loss(missed, True) for missed in (0, 1)] == pytest.approx([0.5, 0.5], abs=0.04)
+    assert dice_loss(0, False) < 0.05 < 0.8 < dice_loss(1, False)

@@ -15,22 +15,25 @@ from .sampling import Batch
 
 _CLASS_WEIGHTS = {"lesion": 1.0, "lung": 0.5, "consolidation": 0.3}
 _ALL_BUT_CLASS = (0, 2, 3)
+_PLANE = (2, 3)
 _SMOOTHING_PIXELS = 100
+_PATCH_SMOOTHING_PIXELS = 10
 
 
 def segmentation_loss(
-    logits: Tensor, targets: Tensor, known: Tensor, dice_weight: float, squared: bool = True
+    logits: Tensor, targets: Tensor, known: Tensor, dice_weight: float, squared: bool = True, by_patch: bool = False
 ) -> Tensor:
-    """For each class, binary cross-entropy plus Dice loss over the whole batch."""
+    """For each class, binary cross-entropy plus Dice loss, which is of the whole batch or a mean over its patches."""
     entropy = functional.binary_cross_entropy_with_logits(logits, targets, weight=known, reduction="none")
     losses = entropy.sum(_ALL_BUT_CLASS) / (known.sum(_ALL_BUT_CLASS) + _SMOOTHING_PIXELS)
     if dice_weight:
         predicted = logits.sigmoid()
         # With squares below, the loss is least at the true probability, so outputs stay calibrated.
         sizes = predicted.square() + targets.square() if squared else predicted + targets
-        total = (sizes * known).sum(_ALL_BUT_CLASS)
-        error = total - 2 * (predicted * targets * known).sum(_ALL_BUT_CLASS)
-        losses = losses + dice_weight * error / (total + _SMOOTHING_PIXELS)
+        axes, smoothing = (_PLANE, _PATCH_SMOOTHING_PIXELS) if by_patch else (_ALL_BUT_CLASS, _SMOOTHING_PIXELS)
+        total = (sizes * known).sum(axes, keepdim=True)
+        error = total - 2 * (predicted * targets * known).sum(axes, keepdim=True)
+        losses = losses + (dice_weight * error / (total + smoothing)).mean(_ALL_BUT_CLASS)
     return losses
 
 
@@ -57,10 +60,10 @@ class Objective(nn.Module):
 
         def loss(values: Tensor) -> Tensor:
             values = values.to(torch.float32, memory_format=torch.contiguous_format)
-            return (
-                segmentation_loss(values, batch.targets, batch.known, settings.dice_weight, settings.squared_dice)
-                @ self._class_weights
+            by_class = segmentation_loss(
+                values, batch.targets, batch.known, settings.dice_weight, settings.squared_dice, settings.dice_by_patch
             )
+            return by_class @ self._class_weights
 
         return (
             loss(logits) if coarse is None else loss(logits) + settings.coarse_weight * loss(enlarged(coarse, slices))

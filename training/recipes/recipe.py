@@ -118,6 +118,8 @@ class Optimisation:
     max_gradient_norm: float = 1.0
     dice_weight: float = 1.0
     squared_dice: bool = True
+    dice_by_patch: bool = False
+    """Each patch has a Dice loss of its own, so that a small lesion counts as much as a large one."""
     coarse_weight: float = 0.5
     averaging: float = 0.0
     """The decay of the moving average of the weights, which is what is saved."""
@@ -173,6 +175,8 @@ class Recipe:
         record = dataclasses.asdict(self)
         if not self.starting_model_patients:
             del record["starting_model_patients"]
+        if not self.optimisation.dice_by_patch:
+            del record["optimisation"]["dice_by_patch"]
         if path := record.pop("backbone_weights"):
             record["backbone_weights"] = Path(path).name
         return record
