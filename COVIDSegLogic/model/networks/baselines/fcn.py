@@ -3,10 +3,24 @@
 import itertools
 
 from torch import Tensor, nn
+from torch.nn import functional
 
 from ..base import Network, convolution, enlarged, narrowed
 
 _STAGES = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
+
+
+class WideConvolution(nn.Conv2d):
+    """One matrix product, because a CPU's convolution spends longer reordering so large a kernel than using it."""
+
+    def __init__(self, inputs: int, outputs: int, size: int) -> None:
+        super().__init__(inputs, outputs, size, padding=size // 2)
+
+    def forward(self, features: Tensor) -> Tensor:
+        size = self.kernel_size[0]
+        windows = functional.pad(features, [size // 2] * 4).unfold(2, size, 1).unfold(3, size, 1)
+        kernel = self.weight.movedim(1, -1).flatten(1)
+        return functional.linear(windows.movedim(1, -1).flatten(3), kernel, self.bias).movedim(-1, 1)
 
 
 class FCN8s(Network):
@@ -22,7 +36,7 @@ class FCN8s(Network):
         )
         dense = narrowed(4096, narrowing)
         self.classifier = nn.Sequential(
-            *(nn.Conv2d(widths[-1], dense, 7, padding=3), nn.ReLU(), nn.Dropout()),
+            *(WideConvolution(widths[-1], dense, 7), nn.ReLU(), nn.Dropout()),
             *(nn.Conv2d(dense, dense, 1), nn.ReLU(), nn.Dropout()),
         )
         # With torch's own initial weights, the signal dies out in fifteen layers that have no normalisation.

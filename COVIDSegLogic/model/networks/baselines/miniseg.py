@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..base import Network, enlarged, narrowed
+from .saved_factor import SavedFactor
 
 _WIDTHS, _DEPTHS = (8, 24, 32, 64), (3, 4, 9, 7)
 _DILATIONS = (1, 2, 4, 8)
@@ -55,7 +56,7 @@ class AttentivePyramid(nn.Module):
 
 
 class TwoPaths(nn.Module):
-    """One stage of the encoder, which halves both paths. The shallow one has half as many blocks."""
+    """One stage of the encoder, which halves both paths. Each block reads their sum; the shallow path has fewer."""
 
     def __init__(self, inputs: int, width: int, depth: int, *, is_first: bool) -> None:
         super().__init__()
@@ -64,6 +65,7 @@ class TwoPaths(nn.Module):
         self.entry, self.shallow_entry = block(inputs, width, 2), _shallow_block(inputs, width, 2)
         self.shallow_blocks = nn.ModuleList(_shallow_block(width, width, 1) for _ in range((depth - 1) // 2))
         self.blocks = nn.ModuleList(block(width, width, 1) for _ in range(depth - 1))
+        self.to_shallow = SavedFactor(1.0, if_absent=0.0)
 
     def forward(self, deep: Tensor, shallow: Tensor) -> tuple[Tensor, Tensor]:
         if self.exchange is not None:
@@ -71,9 +73,10 @@ class TwoPaths(nn.Module):
             deep, shallow = (both + self.exchange(both)).chunk(2, dim=1)
         deep, shallow = self.entry(deep), self.shallow_entry(shallow)
         for block, shallow_block in itertools.zip_longest(self.blocks, self.shallow_blocks):
-            deep = deep + block(deep + shallow)
+            both = deep + shallow
             if shallow_block is not None:
-                shallow = shallow + shallow_block(shallow)
+                shallow = shallow + shallow_block(shallow + self.to_shallow(deep))
+            deep = deep + block(both)
         return deep, shallow
 
 

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from ..base import Network, convolution, enlarged, narrowed
 from .resnet import ResNet50
+from .saved_factor import SavedFactor
 
 
 class Attention(nn.Module):
@@ -22,10 +23,18 @@ class Attention(nn.Module):
 
 
 class ChannelAttention(Attention):
+    """Each channel gathers those least like it, as in the authors' code."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # With the paper's positive sign, a channel gathers little but itself.
+        self.sign = SavedFactor(-1.0, if_absent=1.0)
+
     def gathered(self, features: Tensor) -> Tensor:
         # A sum over every position overflows half precision.
         channels = features.flatten(2).float()
-        return ((channels @ channels.mT).softmax(dim=-1) @ channels).reshape_as(features).to(features.dtype)
+        shares: Tensor = self.sign(channels @ channels.mT).softmax(dim=-1)
+        return (shares @ channels).reshape_as(features).to(features.dtype)
 
 
 class PositionAttention(Attention):
