@@ -6,13 +6,13 @@ from torch import Tensor
 from ..imaging.boxes import Array, bounding_box, full_box, padded_box, scaled_box
 from ..imaging.orientation import NO_TURN, upright
 from ..imaging.volume import Volume
-from ..masks.draft import Draft
+from ..masks.draft import Draft, leave_out
 from ..masks.labels import Source
 from ..support.logs import timed
 from ..support.progress import Progress, portion
 from .anatomy import Anatomy, find_anatomy, is_long_enough
 from .corrections import with_solid_lung, without_domes
-from .field_of_view import with_chest_wall
+from .field_of_view import padding_at_lungs, with_chest_wall
 from .lobes import lobe_codes
 from .lungs import lungs_within
 from .model import Model
@@ -35,6 +35,7 @@ class Run:
         self._scan = upright(scan)
         self._box = full_box(self._scan.grid.shape)
         self._lungs: Array | None = None
+        self._padding: Array | None = None
         self._slices = SlicePass(device, precision, batch_pixels)
 
     @torch.inference_mode()
@@ -66,10 +67,12 @@ class Run:
         """From here on, the scan is turned to lie on its back, and only the box round its lungs is looked at."""
         with timed("The anatomy pass"):
             anatomy = find_anatomy(self._scan, networks, self._slices.device)
-        self._scan, anatomy = with_chest_wall(self._scan, anatomy)
         if (turn := anatomy.straightening()) != NO_TURN:
             self._scan, anatomy = turn.turn(self._scan), anatomy.turned(turn)
             self.notices.append(_TURNED)
+        self._padding = padding_at_lungs(self._scan, anatomy)
+        if self._padding is not None:
+            self._scan = with_chest_wall(self._scan, self._padding)
         self._lungs = anatomy.lungs > 0.5
         grid, lungs = self._scan.grid, bounding_box(self._lungs)
         assert lungs is not None
@@ -84,7 +87,10 @@ class Run:
     def _draft(
         self, model: Model, found: Prediction, lungs: tuple[Tensor, Region] | None, lobes: Array | None
     ) -> Draft:
-        volume = Volume(packed_draft(self._box, found, lungs, lobes), self._scan.grid.cropped(self._box))
+        packed = packed_draft(self._box, found, lungs, lobes)
+        if self._padding is not None:
+            leave_out(packed, self._padding[self._box[1:]])
+        volume = Volume(packed, self._scan.grid.cropped(self._box))
         draft = Draft.from_volume(volume, self._grid, Source(model.name, model.card.weights_sha256))
         # The range is calibrated on whole scans.
         if lungs and model.card.range_thresholds and is_long_enough(self._scan.grid):

@@ -149,6 +149,12 @@ class Draft:
         return dataclasses.replace(self, source=labels.source), labels
 
 
+def leave_out(packed: Array, pixels: Array) -> None:
+    """In place, make these pixels of every slice no lung, and give them no chance of lesion."""
+    kind_and_lobe = (1 << PROBABILITY_SHIFT) - 1 - _TWO_BITS
+    packed &= np.where(pixels, np.uint16(kind_and_lobe), ~np.uint16(0))
+
+
 def packed_lobes(left_lower: Array, right_lower: Array, right_middle: Array) -> Array:
     bits = ((left_lower, _LEFT_LOWER), (right_lower, _RIGHT_LOWER), (right_middle & ~right_lower, _RIGHT_MIDDLE))
     return np.asarray(sum(mask * np.uint8(bit) for mask, bit in bits) | _HAS_LOBES, np.uint8)

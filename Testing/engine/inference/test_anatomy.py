@@ -106,6 +106,17 @@ def test_a_round_field_of_view_invents_no_lesion_and_is_partial_if_it_cuts_lung(
         assert (measured.partial, measured.severity_score is None) == (cuts, cuts)
 
 
+@pytest.mark.parametrize("quarters", [0, 1])
+def test_lesions_are_drawn_up_to_the_rim_of_a_round_field_of_view_and_nothing_beyond_it(unseen, quarters):
+    scan = unseen("coronacases_010")
+    whole = engine.segment(scan).labels
+    circle = circle_round_lungs(whole.lungs, 0.8)
+    found = engine.segment(turned(clipped(scan, circle), quarters)).labels
+    lesion, lungs = (np.rot90(layer, -quarters, (1, 2)) for layer in (found.lesion, found.lungs))
+    assert np.count_nonzero(lesion) > 0.87 * np.count_nonzero(whole.lesion[:, circle])
+    assert not lungs[:, ~circle].any()
+
+
 NO_AIR_LEFT = pytest.mark.xfail(
     reason="With no air in its bronchi, this lung is stated as missing.", raises=AssertionError, strict=True
 )
