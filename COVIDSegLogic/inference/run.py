@@ -55,7 +55,7 @@ class Run:
             with_lungs = _corrected(with_lungs, lung_model, anatomy)
             found = with_lungs if model is lung_model else _corrected(found, model, anatomy)
             lungs = lungs_within(anatomy, with_lungs)
-            lobes = lobe_codes(networks, lungs, with_lungs.region)
+            lobes = lobe_codes(networks, lungs, with_lungs.region, self._scan)
         return self._draft(model, found, (lungs, with_lungs.region), lobes)
 
     @torch.inference_mode()

@@ -78,7 +78,7 @@ class Labels:
     source: Source | None = None
     lobes: Array | None = None
     lobes_are_estimated: bool = False
-    """They rest on the lungs' shape alone."""
+    """They rest on the lungs' shape wherever the CT shows no fissure."""
     notices: list[str] = field(default_factory=list)
     """What the user should know of how they were read."""
 

@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ import COVIDSegLogic as engine
 from COVIDSegLogic.findings.lobes import involvement_by_lobe, lobe_counts, severity_score
 from COVIDSegLogic.imaging.boxes import box_round
 from COVIDSegLogic.imaging.interpolation import resized
+from COVIDSegLogic.inference.fissures import THICKEST_SLICE_MM
 from COVIDSegLogic.inference.pipeline import Segmenter
 from COVIDSegLogic.inference.volume_networks import VolumeNetworks
 from COVIDSegLogic.io.images import read_image
@@ -77,9 +79,11 @@ def simulated_chests():
 
 def lobes_of_a_real_chest():
     truth = read_image(folder_of("lidc_0009") / "lobes.nii.gz").array
-    found = engine.segment(folder_of("lidc_0009")).labels.lobes
-    scores = [dice(found == lobe.label, truth == lobe.label) for lobe in LOBES]
-    print("Lobes of lidc_0009:", np.round(scores, 3), f"mean {np.mean(scores):.3f}")
+    for way, thickest_mm in (("with its fissures", THICKEST_SLICE_MM), ("from shape alone", 0)):
+        with mock.patch("COVIDSegLogic.inference.lobes.THICKEST_SLICE_MM", thickest_mm):
+            found = engine.segment(folder_of("lidc_0009")).labels.lobes
+        scores = [dice(found == lobe.label, truth == lobe.label) for lobe in LOBES]
+        print(f"Lobes of lidc_0009, {way}:", np.round(scores, 3), f"mean {np.mean(scores):.3f}")
 
 
 def lobes_of_shapes():

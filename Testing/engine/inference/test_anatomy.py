@@ -166,16 +166,16 @@ def test_the_dome_in_a_thick_slice_is_left_out_and_a_lesion_on_it_is_kept():
     assert (kept[:, :, :40].sum(), kept[:, :, 40:].sum()) == (0, 800)
 
 
-@pytest.mark.parametrize("slice_mm", [1.25, 6])
-def test_the_lobes_of_a_real_chest(real, unseen, slice_mm):
+@pytest.mark.parametrize(("slice_mm", "least_mean", "least_middle"), [(1.25, 0.95, 0.89), (6, 0.9, 0.82)])
+def test_the_lobes_of_a_real_chest(real, unseen, slice_mm, least_mean, least_middle):
     scan, drawn = unseen("lidc_0009", slice_mm), read_image(real("lidc_0009") / "lobes.nii.gz")
     every = round(slice_mm / drawn.grid.spacing[0])
     truth = drawn.array[every // 2 :: every, ::2, ::2][: len(scan.array)]
     labels = engine.segment(scan).labels
     assert np.array_equal(lungs_of(labels.lobes), labels.lungs)
     scores = [dice(labels.lobes == lobe.label, truth == lobe.label) for lobe in LOBES]
-    assert np.mean(scores) > 0.9
-    assert scores[3] > 0.82
+    assert np.mean(scores) > least_mean
+    assert scores[3] > least_middle
     assert min(dice(labels.lungs == side, lungs_of(truth) == side) for side in (1, 2)) > 0.96
 
 
