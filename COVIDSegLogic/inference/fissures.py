@@ -85,7 +85,16 @@ def moved_onto_fissure(logit: Field, lung: Array, hu: Field) -> Array:
     moved = logit.values.copy()
     near = ndimage.maximum_filter(lung, 3)
     moved[near] -= ndimage.map_coordinates(errors / (weights + 0.005), surface.cells_of(logit.places_of(near)), order=1)
-    return moved
+    return np.where(_islands(moved > 0, lung), logit.values, moved)
+
+
+def _islands(is_positive: Array, lung: Array) -> Array:
+    """Each side of a fissure is one piece."""
+    islands = np.zeros_like(lung)
+    for side in (lung & is_positive, lung & ~is_positive):
+        pieces, _ = ndimage.label(side)
+        islands |= side & (pieces != np.bincount(pieces[side], minlength=1).argmax())
+    return islands
 
 
 def _evidence(hu: Array) -> Array:
