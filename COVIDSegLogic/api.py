@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -102,7 +103,7 @@ def measure(
     Example: `measure("ct.nii.gz", "edited.seg.nrrd", details=True).lesions[0].volume_cm3`
     """
     result, asked = _destination(output, formats, lobes)
-    read = Scan(scan) if isinstance(scan, Volume) else read_scan(scan, series)
+    read = partial(Scan, scan) if isinstance(scan, Volume) else partial(read_scan, scan, series)
     lobes_path = Path(lobes) if lobes else None
     return measure_file(read, Path(labels), result, asked, answers=answers, details=details, lobes=lobes_path)
 

@@ -1,13 +1,13 @@
 """Measure any labels."""
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from ..findings.details import DetailedMeasurements
 from ..findings.measurements import Measurements, as_reviewed, measure_labels
 from ..io.labels.lobes import read_lobes
-from ..io.labels.reader import Answers, read_labels
+from ..io.labels.reader import Answers, read_with_scan
 from ..io.layout import Output
 from ..io.result_folder.folder import ResultFolder
 from ..io.scan import Scan
@@ -20,7 +20,7 @@ from .reporting import with_outputs
 
 
 def measure_file(
-    scan: Scan,
+    read_scan: Callable[[], Scan],
     path: Path,
     result: ResultFolder | None,
     asked: Collection[Output],
@@ -29,8 +29,8 @@ def measure_file(
     details: bool,
     lobes: Path | None,
 ) -> Measurements:
+    scan, labels = read_with_scan(path, read_scan, answers)
     check_outputs_suit(scan, asked)
-    labels = read_labels(path, scan, answers)
     if not labels.kinds_in(Layer.LESION):
         held = "holds lungs but no" if labels.kinds_in(Layer.LUNGS) else "has no"
         raise COVIDSegError(f"{path} {held} lesion segment, so there is nothing to measure. Give the lesions' labels.")

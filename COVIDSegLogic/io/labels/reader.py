@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -59,6 +60,20 @@ def read_labels(path: Path, onto: Scan | Grid | None = None, answers: Answers = 
         with about(file):
             reader.add(reader.masks_in(file))
     return reader.labels()
+
+
+def read_with_scan(path: Path, read_scan: Callable[[], Scan], answers: Answers = None) -> tuple[Scan, Labels]:
+    """An image is unpacked while its scan is read, since each takes seconds on a long series."""
+    if not (path.is_file() and image_stem(path)):
+        scan = read_scan()
+        return scan, read_labels(path, scan, answers)
+    with ThreadPoolExecutor(1) as pool:
+        unpacking = pool.submit(read_image_file, path)
+        scan = read_scan()
+    reader = LabelReader(scan, answers)
+    with about(path):
+        reader.add(reader.masks_of(path, unpacking.result()))
+    return scan, reader.labels()
 
 
 @contextmanager
