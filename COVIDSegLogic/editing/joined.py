@@ -12,7 +12,17 @@ _FIRST_REACH_MM = 30
 
 
 def connected_to(mask: Array, voxel: Voxel) -> Array:
-    """Through their faces. It joins runs along the rows, of which there are far fewer than voxels."""
+    """Through their faces."""
+    padded, starts, ends, is_joined = _runs_joined_to(mask, voxel)
+    padded.ravel()[spread(starts[~is_joined], (ends - starts)[~is_joined])] = False
+    return padded[:, 1:, 1:]
+
+
+def _runs_joined_to(mask: Array, voxel: Voxel) -> tuple[Array, Array, Array, Array]:
+    """The mask with a border, where its runs along the rows start and end, and which of them are joined to the voxel.
+
+    There are far fewer runs than voxels.
+    """
     # The empty border keeps a run from meeting the next row's or slice's across the edge.
     padded = np.zeros(np.add(mask.shape, (0, 1, 1)), bool)
     padded[:, 1:, 1:] = mask
@@ -29,22 +39,25 @@ def connected_to(mask: Array, voxel: Voxel) -> Array:
     pairs = np.concatenate(runs), np.concatenate(neighbours)
     graph = coo_array((np.ones(len(pairs[0]), bool), pairs), (len(starts), len(starts)))
     _, pieces = csgraph.connected_components(graph, directed=False)
-    others = pieces != pieces[np.searchsorted(ends, np.ravel_multi_index(seed, padded.shape), "right")]
-    flat[spread(starts[others], (ends - starts)[others])] = False
-    return padded[:, 1:, 1:]
+    own = pieces[np.searchsorted(ends, np.ravel_multi_index(seed, padded.shape), "right")]
+    return padded, starts, ends, pieces == own
 
 
 def patch_of_label(layer: Array, voxel: Voxel, spacing: Array) -> Array:
     """The flat indices of all that has the voxel's label and is joined to it."""
 
-    def within(box: Box) -> Array:
-        return connected_to(layer[box] == layer[voxel], tuple(side.start for side in box_within(box_at(voxel), box)))
+    def seed_in(box: Box) -> Voxel:
+        return tuple(side.start for side in box_within(box_at(voxel), box))
 
     # Most patches are small.
     box = padded_box(box_at(voxel), _FIRST_REACH_MM / spacing, layer.shape)
-    if runs_out_of(region := within(box), box, layer.shape):
-        region = within(box := box_round(layer))
-    return flat_indices(region, box, layer.shape)
+    if not runs_out_of(region := connected_to(layer[box] == layer[voxel], seed_in(box)), box, layer.shape):
+        return flat_indices(region, box, layer.shape)
+    box = box_round(layer)
+    padded, starts, ends, is_joined = _runs_joined_to(layer[box] == layer[voxel], seed_in(box))
+    places = zip(np.unravel_index(starts[is_joined], padded.shape), box, (0, 1, 1), strict=True)
+    first = np.ravel_multi_index(tuple(place + side.start - border for place, side, border in places), layer.shape)
+    return spread(np.asarray(first), (ends - starts)[is_joined])
 
 
 def runs_out_of(region: Array, box: Box, shape: Sequence[int]) -> bool:

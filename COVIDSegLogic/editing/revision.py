@@ -94,7 +94,9 @@ class Revision:
         labels.lobes = np.zeros_like(labels.lungs) if labels.lobes is None else labels.lobes
         lungs, lobes = labels.lungs.ravel(), labels.lobes.ravel()
         if self.draft.has_lobes:
-            lobes[changed_lung] = self.draft.lobes_at(changed_lung, lungs[changed_lung])
+            sides = lungs[changed_lung]
+            lobes[changed_lung], in_lung = 0, changed_lung[sides > 0]
+            lobes[in_lung] = self.draft.lobes_at(in_lung, sides[sides > 0])
         held = pins.only(lungs_of(pins.values) == lungs[pins.indices])
         lobes[held.indices] = held.values
 

@@ -55,12 +55,15 @@ def box_of(indices: Array, shape: Sequence[int]) -> Box:
 
 def spread(starts: Array, lengths: Array) -> Array:
     """Every index of these runs."""
-    return np.asarray(np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths))
+    indices = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    indices += np.arange(len(indices))
+    return indices
 
 
 def union(*sets: Array) -> Array:
     filled = [indices for indices in sets if len(indices)] or [NO_VOXELS]
-    if len(filled) == 1:
+    # Lung that is removed takes its lesion with it, so the same set often comes twice.
+    if all(np.array_equal(indices, filled[0]) for indices in filled[1:]):
         return filled[0]
     # A stable sort merges rising runs in one pass.
     merged = np.sort(np.concatenate(filled), kind="stable")

@@ -26,7 +26,16 @@ def decode(runs: Array, shape: tuple[int, ...]) -> Array:
 def to_text(rows: Array) -> str:
     """Pack rows of integers, of which the first rises."""
     steps = np.vstack([np.diff(rows[0], prepend=0), rows[1:]]).astype("<i8")
-    return base64.b64encode(zlib.compress(steps.tobytes(), 1)).decode("ascii")
+    return base64.b64encode(_deflated(steps.tobytes())).decode("ascii")
+
+
+def _deflated(data: bytes) -> bytes:
+    """Each edit packs all the pins again, and isal is several times as quick. Slicer lacks it until the first use."""
+    try:
+        from isal import isal_zlib
+    except ImportError:
+        return zlib.compress(data, 1)
+    return bytes(isal_zlib.compress(data, 1))
 
 
 def from_text(text: str, row_count: int) -> Array:
