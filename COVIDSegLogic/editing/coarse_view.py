@@ -1,11 +1,14 @@
 """The scan round a click at a few millimetres' step, where shapes can be worked on in milliseconds."""
 
 import numpy as np
+from scipy import ndimage
 
 from ..imaging.boxes import Array, Box, Voxel, bounding_box, box_at, box_within, copied_into_box, full_box, padded_box
 from ..imaging.flat import NO_VOXELS, flat_indices
 from ..imaging.hounsfield import AIR_HU
 from ..imaging.volume import Grid, Volume
+from ..masks.draft import Draft, probability_of
+from .growing import grown
 from .joined import connected_to, runs_out_of
 
 _DENSEST_HU = 200
@@ -46,22 +49,16 @@ class CoarseView:
     def hounsfield(self, scan: Volume) -> Array:
         return np.asarray(np.nan_to_num(self.of(scan.array), nan=AIR_HU).clip(AIR_HU, _DENSEST_HU), np.float32)
 
+    def logits(self, draft: Draft) -> Array:
+        probability = probability_of(self.of_part(draft.packed, draft.box))
+        return np.asarray(np.log(probability / (1 - probability)))
+
     def cuts_off(self, region: Array) -> bool:
         """Whether the region runs on beyond this view."""
         return runs_out_of(region, self._reach, self._grid.shape)
 
     def grown(self, mask: Array, mm: float) -> Array:
-        """By about a ball: a box and a diamond in turn."""
-        counts, done = np.floor(mm / self.spacing + 0.5), 0
-        while (counts > done).any():
-            source, mask = mask, mask.copy()
-            for axis in np.flatnonzero(counts > done):
-                spread = source if done % 2 == 0 else mask.copy()
-                target, origin = np.moveaxis(mask, axis, 0), np.moveaxis(spread, axis, 0)
-                target[1:] |= origin[:-1]
-                target[:-1] |= origin[1:]
-            done += 1
-        return mask
+        return grown(mask, np.floor(mm / self.spacing + 0.5))
 
     def shrunk(self, mask: Array, mm: float) -> Array:
         return ~self.grown(~mask, mm)
@@ -76,13 +73,19 @@ class CoarseView:
                 target[:-1] += origin[1:]
         return np.asarray(sums[0] / np.maximum(sums[1], 1))
 
+    def smoothed(self, values: Array, mm: float) -> Array:
+        return np.asarray(ndimage.gaussian_filter(values.astype(np.float32), mm / self.spacing, truncate=3))
+
     def round_click(self, mm: float) -> Array:
+        return np.asarray(self.mm_from_click() <= mm)
+
+    def mm_from_click(self) -> Array:
         axes = np.ogrid[tuple(map(slice, self.shape))]
         first, second, third = (
             ((axis - at) * step).astype(np.float32) ** 2
             for axis, at, step in zip(axes, self.click, self.spacing, strict=True)
         )
-        return np.asarray(first + second + third <= mm**2)
+        return np.asarray(np.sqrt(first + second + third))
 
     def joined_to_click(self, mask: Array) -> Array:
         return connected_to(mask, self.click)
