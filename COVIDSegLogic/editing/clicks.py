@@ -26,6 +26,8 @@ _CENTRE_OF_OWN_WORK = 0.8
 _SPECK_REACH_MM = 14
 _FIRST_REACH_MM = 30
 _WIDE_STEP_MM = 3
+_GROWTH_PER_SIZE = 2
+_FLOOD_RATIO = 5
 
 
 def add_lesion(
@@ -33,10 +35,17 @@ def add_lesion(
 ) -> Revision:
     if revision.labels.lesion[voxel]:
         raise COVIDSegError("There is a lesion here already. Click where one was missed.")
-    indices = _mistaken(revision, scan, voxel, size, network)
-    if size > 1 or (size >= 0 and _reach_mm(indices, scan, voxel) > 0.8 * REACH_MM):
-        # It goes on beyond what the network sees.
-        indices = union(indices, structures.missed_lesion(revision, scan, voxel, max(0, size - 2)))
+    is_suspected = structures.is_suspected(revision, voxel)
+    first_size = min(size, 0) if is_suspected else size
+    indices = guess = _mistaken(revision, scan, voxel, first_size, network)
+    if first_size > 1 or (first_size >= 0 and _reach_mm(guess, scan, voxel) > 0.8 * REACH_MM):
+        # It goes on beyond what the network sees. A faint lesion has too little contrast to stop a flood.
+        dense = structures.missed_lesion(revision, scan, voxel, max(0, first_size - 2))
+        if not is_suspected or len(dense) < _FLOOD_RATIO * len(guess):
+            indices = union(indices, dense)
+    if is_suspected and size > 0:
+        cm3 = max(len(guess) * scan.grid.voxel_mm3 / 1000, _SPECK_CM3) * _GROWTH_PER_SIZE**size
+        indices = union(indices, structures.faint_lesion(revision, scan, voxel, cm3))
     return adding(revision, scan, Layer.LESION, indices)
 
 

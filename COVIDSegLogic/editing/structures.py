@@ -7,7 +7,6 @@ from scipy import ndimage
 
 from ..imaging.boxes import Array, Voxel, box_at, box_within, padded_box
 from ..imaging.volume import Volume
-from ..masks.draft import probability_of
 from ..masks.kinds import Layer
 from .coarse_view import CoarseView
 from .revision import Revision
@@ -19,6 +18,11 @@ AIR_BELOW_HU = -300
 BONE_ABOVE_HU = 150
 # Reach and step. The view widens until the structure fits in it, and coarsens so that it stays quick.
 _VIEWS_MM = {Layer.LESION: ((40, 2.0), (90, 2.4), (500, 2.8)), Layer.LUNGS: ((70, 2.8), (500, 3.5))}
+_FAINT_REACH_MM = 48
+_FAINT_STEP_MM = 2.2
+_LEAST_SUSPECTED_LOGIT = -5.5
+_MM_PER_LOGIT = 6
+_HU_PER_MM = 30
 _DEEPEST_MM = 26
 _LESIONS_DIFFER_HU = 130
 _LESIONS_DIFFER_LOGIT = 0.8
@@ -30,7 +34,7 @@ _MOST_FALSE_LUNG_SHARE = 0.3
 
 def false_lesion(revision: Revision, scan: Volume, voxel: Voxel, size: int) -> Array:
     """All that is joined to the click, up to where it is thicker, of another density, or surer."""
-    tolerance, draft = 1.4**size, revision.draft
+    tolerance = 1.4**size
 
     def follow(view: CoarseView) -> Array:
         piece, cell_mm = view.joined_to_click(view.of(revision.labels.lesion) > 0), view.spacing.min()
@@ -45,8 +49,7 @@ def false_lesion(revision: Revision, scan: Volume, voxel: Voxel, size: int) -> A
         smooth = view.mean_within(hu, inner)
         clicked_hu = np.median(smooth[near & inner] if (near & inner).any() else hu[near])
         unlike = inner & (np.abs(smooth - clicked_hu) > _LESIONS_DIFFER_HU * tolerance)
-        probability = probability_of(view.of_part(draft.packed, draft.box))
-        logit = np.log(probability / (1 - probability))
+        logit = view.logits(revision.draft)
         clicked_logit = min(np.percentile(logit[near], 80), logit[view.click] + 0.3)
         surer = logit > clicked_logit + _LESIONS_DIFFER_LOGIT * tolerance
         # A true lesion keeps its rim, which is as faint and thin as the false part.
@@ -80,6 +83,28 @@ def missed_lesion(revision: Revision, scan: Volume, voxel: Voxel, size: int) -> 
     view, region = _followed(follow, scan, voxel, Layer.LESION, size)
     indices = view.voxels_in(region, labels.lungs)
     return np.asarray(indices[labels.lesion.ravel()[indices] == 0])
+
+
+def is_suspected(revision: Revision, voxel: Voxel) -> bool:
+    """Whether the model gave a lesion here any chance at all."""
+    view = CoarseView(revision.draft.grid, voxel, 5, _FAINT_STEP_MM)
+    return bool(view.smoothed(view.logits(revision.draft), 1.5)[view.click] > _LEAST_SUSPECTED_LOGIT)
+
+
+def faint_lesion(revision: Revision, scan: Volume, voxel: Voxel, cm3: float) -> Array:
+    """Up to this much round the click, taking first what is near, dense, and least below the model's threshold."""
+    labels, view = revision.labels, CoarseView(scan.grid, voxel, _FAINT_REACH_MM, _FAINT_STEP_MM)
+    logit = view.smoothed(view.logits(revision.draft), 1.5)
+    lungs, cell_mm = view.of(labels.lungs) > 0, view.spacing.min()
+    inner = view.shrunk(lungs, cell_mm) | view.round_click(3)
+    # Vessels would count for too much at their own density.
+    hu = view.hounsfield(scan).clip(max=AIR_BELOW_HU)
+    hu = view.smoothed(hu * inner, 2.5) / (view.smoothed(inner, 2.5) + 1e-4)
+    far_mm = view.mm_from_click() - _MM_PER_LOGIT * logit.clip(max=0) - hu / _HU_PER_MM
+    free = (view.grown(lungs, cell_mm) | view.round_click(6)) & view.round_click(_FAINT_REACH_MM)
+    free &= view.of(labels.lesion) == 0
+    limit_mm = np.quantile(far_mm[free], min(1, 1000 * cm3 / (free.sum() * view.spacing.prod())))
+    return view.voxels_outside(view.joined_to_click(free & (far_mm <= limit_mm)), labels.lesion)
 
 
 def false_lung(revision: Revision, scan: Volume, voxel: Voxel, size: int) -> Array:

@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 
 import numpy as np
 import pytest
@@ -94,3 +95,17 @@ def test_a_lesion_without_a_class_cannot_be_switched():
     one_class = dataclasses.replace(revision.draft, packed=revision.draft.packed | 0b1100)
     with pytest.raises(COVIDSegError, match="no class to switch"):
         clicks.switch_class(Revision(one_class), scan, (2, 30, 30))
+
+
+def test_larger_sizes_follow_what_the_model_faintly_suspected_and_spare_the_lung_beside_it():
+    grid = Grid.axial((40, 80, 80), (2, 1.2, 1.2))
+    faint = np.zeros(grid.shape, bool)
+    faint[16:24, 34:46, 12:68] = True
+    packed = np.where(faint, 25 << 8, 0).astype(np.uint16) | 0b0101
+    revision, scan = (
+        Revision(Draft(packed, full_box(grid.shape), grid, Source("m", ""))),
+        Volume(np.full(grid.shape, -800), grid),
+    )
+    added = [clicks.add_lesion(revision, scan, (20, 40, 40), size).labels.lesion > 0 for size in range(5)]
+    assert all((larger >= smaller).all() for smaller, larger in itertools.pairwise(added))
+    assert max(dice(mask, faint) for mask in added) > 0.8
