@@ -96,6 +96,15 @@ class Reader:
         slicer.util.clickAndDrag(self.view, button="Right", start=pixel, end=pixel, steps=1)
         self.wait()
 
+    def turn_wheel(self, notches, modifier=qt.Qt.NoModifier):
+        """Where the mouse is."""
+        view = self.view.sliceView()
+        x, y = view.interactor().GetEventPosition()
+        place, turn = qt.QPointF(x, view.height - 1 - y), qt.QPoint(0, 120 * notches)
+        event = qt.QWheelEvent(place, place, qt.QPoint(), turn, qt.Qt.NoButton, modifier, qt.Qt.NoScrollPhase, False)
+        qt.QApplication.sendEvent(view.VTKWidget(), event)
+        self.wait()
+
     def sit_down(self, name):
         self.ui.readerEdit.text = name
         self.wait()

@@ -101,6 +101,58 @@ def every_tool_is_one_undo_step(reader):
     reader.key(qt.Qt.Key_L)
 
 
+def add_what_was_removed_and_switch_its_class(reader):
+    def undo_to(cm3):
+        reader.key(qt.Qt.Key_Escape)
+        reader.key(qt.Qt.Key_Z)
+        assert reader.lesion_cm3 == cm3
+
+    def is_put_back():
+        return reader.mask("ground-glass")[LONE_LESION] and reader.lesion_cm3 > (draft + without) / 2
+
+    draft = reader.lesion_cm3
+    reader.point_at(LONE_LESION)
+    reader.key(qt.Qt.Key_D)
+    without = reader.lesion_cm3
+    reader.press("addButton")
+    reader.click_on(LONE_LESION)
+    assert is_put_back()
+    undo_to(without)
+    reader.key(qt.Qt.Key_O)
+    for corner in ROUND_LONE_LESION:
+        reader.click_on(corner)
+    reader.right_click_on(ROUND_LONE_LESION[0])
+    assert is_put_back()
+    undo_to(without)
+    undo_to(draft)
+    reader.press("switchButton")
+    reader.click_on(LONE_LESION)
+    assert (reader.mask("consolidation")[LONE_LESION], reader.lesion_cm3) == (True, draft)
+    undo_to(draft)
+    assert reader.mask("ground-glass")[LONE_LESION]
+
+
+def the_wheel_sizes_the_preview_and_still_scrolls_and_zooms(reader):
+    def state():
+        node = reader.view.mrmlSliceNode()
+        return node.GetSliceOffset(), node.GetFieldOfView()
+
+    reader.press("removeButton")
+    reader.point_at(LONE_LESION)
+    reader.wait(lambda: "A click will change" in reader.ui.statusLabel.text, 20)
+    whole, (offset, field) = reader.blue_pixels(), state()
+    reader.turn_wheel(-1, qt.Qt.ShiftModifier)
+    assert 0 < reader.blue_pixels() < whole
+    reader.turn_wheel(1, qt.Qt.ShiftModifier)
+    assert (reader.blue_pixels(), state()) == (whole, (offset, field))
+    reader.turn_wheel(1)
+    assert state()[0] != offset
+    reader.turn_wheel(1, qt.Qt.ControlModifier)
+    assert state()[1] != field
+    reader.turn_wheel(-1, qt.Qt.ControlModifier)
+    reader.key(qt.Qt.Key_Escape)
+
+
 def paint(reader):
     before = reader.mask("consolidation")
     reader.take_brush("consolidation")
@@ -215,6 +267,8 @@ STEPS = (
     progress_and_cancel_keep_their_place,
     remove_by_a_click_and_escape,
     every_tool_is_one_undo_step,
+    add_what_was_removed_and_switch_its_class,
+    the_wheel_sizes_the_preview_and_still_scrolls_and_zooms,
     paint,
     sign_and_export,
     save_and_reopen,

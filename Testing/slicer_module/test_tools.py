@@ -2,8 +2,10 @@ import dataclasses
 
 import numpy as np
 import pytest
+import vtk
 
 from COVIDSegLib.scene.labelmaps import labelmap_volume
+from COVIDSegLib.scene.snapshot import Snapshot
 from COVIDSegLogic.imaging.boxes import copied_into_box, full_box
 
 from ..desktop.scene import lesion_voxels, voxels
@@ -73,6 +75,27 @@ def test_the_preview_is_what_the_click_takes_and_the_keys_resize_it(desk, scene,
     assert not overlaid(desk).any()
     desk.press("removeButton")
     assert scene.GetNumberOfNodes() == nodes
+
+
+@pytest.mark.usefixtures("node")
+def test_the_wheel_resizes_the_preview_only_with_shift(desk, monkeypatch):
+    def turn(event, *, shift):
+        view.SetShiftKey(shift)
+        view.InvokeEvent(event)
+        desk.wait()
+        return overlaid(desk).sum()
+
+    view = vtk.vtkGenericRenderWindowInteractor()
+    view.SetInteractorStyle(None)
+    monkeypatch.setattr("COVIDSegLib.panel.wheel.slice_interactors", lambda: [view])
+    desk.press("removeButton")
+    hover(desk, LONE_LESION)
+    whole = overlaid(desk).sum()
+    assert turn("MouseWheelBackwardEvent", shift=False) == whole
+    assert 0 < turn("MouseWheelBackwardEvent", shift=True) < whole
+    assert turn("MouseWheelForwardEvent", shift=True) == whole
+    desk.press("removeButton")
+    assert not view.HasObserver("MouseWheelForwardEvent")
 
 
 ACTIONS = {
@@ -168,3 +191,12 @@ def test_the_slider_shows_the_volume_that_it_will_give_while_it_is_dragged(desk)
     desk.wait()
     assert before < desk.lesion_cm3
     assert foretold == desk.ui.sensitivityLabel.text == f"90 · {desk.lesion_cm3} cm³"
+
+
+def test_a_save_leaves_out_what_a_deleted_segment_left_in_the_labelmap(desk, node):
+    case = desk.session.case
+    assert Snapshot(case).labels().digest() == case.read().digest()
+    node.GetSegmentation().GetSegment("ground-glass").SetLabelValue(9)
+    assert Snapshot(case).labels().digest() == case.read().digest()
+    node.GetSegmentation().RemoveSegment("ground-glass")
+    assert Snapshot(case).labels().digest() == case.read().digest()

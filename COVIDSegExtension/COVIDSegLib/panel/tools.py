@@ -23,6 +23,7 @@ from ..session.session import Session
 from .editor import EditorSection
 from .requirements import ensure_requirements
 from .section import Section
+from .wheel import Wheel
 
 # Only the first reader's, only the second's, and another class or other lungs. The buttons name the first two.
 _DIFFERENCE_COLOURS = [(0.2, 0.5, 1.0), (1.0, 0.2, 1.0), (1.0, 1.0, 1.0)]
@@ -42,6 +43,7 @@ class ToolsSection(Section):
         self._held: Any = None
         """The button of the tool in hand."""
         self.aim: Aim | None = None
+        self._wheel: Wheel | None = None
         self._on_loop: Callable[..., Revision] | None = None
         self._differences: Overlay | None = None
         at_a_point: list[tuple[Any, str, PointTool]] = [
@@ -72,9 +74,11 @@ class ToolsSection(Section):
         self._picker.stop()
         if self.aim:
             self.aim.close()
+        if self._wheel:
+            self._wheel.close()
         if self._editor.has_eraser:
             self._editor.put_effect_down()
-        self._held = self.aim = self._on_loop = None
+        self._held = self.aim = self._wheel = self._on_loop = None
         for button in self._buttons:
             button.checked = False
 
@@ -95,6 +99,8 @@ class ToolsSection(Section):
             self._close_loop(self._on_loop)
         elif self._held and not (self._editor.has_eraser or (self._picker.is_active and not self._editor.effect_name)):
             self.put_down()
+        elif self.aim and self._wheel and (steps := self._wheel.take_steps()):
+            self.aim.resize(steps)
         elif self.aim:
             self.aim.hover(pointed_at(self.session.scene))
 
@@ -137,7 +143,7 @@ class ToolsSection(Section):
             held.click()
 
     def _start_aiming(self, tool: PointTool) -> None:
-        self.aim = Aim(self.session, tool)
+        self.aim, self._wheel = Aim(self.session, tool), Wheel()
         self._picker.start()
 
     def _start_loop(self, on_loop: Callable[..., Revision]) -> None:

@@ -105,7 +105,9 @@ class Aim:
         self._overlay = self._overlay or Overlay(self._case, [_COLOUR], 0.7)
         self._overlay.show([changed])
         cm3 = self._case.cm3_of(changed)
-        self._session.say(f"A click will change {cm3:.1f} cm³, shown in blue. Press = for more, or - for less.")
+        self._session.say(
+            f"A click will change {cm3:.1f} cm³, shown in blue. For more or less: = and -, or Shift+wheel."
+        )
 
     def _hide(self) -> None:
         preview, self._preview = self._preview, None
