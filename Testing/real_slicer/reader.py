@@ -96,13 +96,12 @@ class Reader:
         slicer.util.clickAndDrag(self.view, button="Right", start=pixel, end=pixel, steps=1)
         self.wait()
 
-    def turn_wheel(self, notches, modifier=qt.Qt.NoModifier):
-        """Where the mouse is."""
-        view = self.view.sliceView()
-        x, y = view.interactor().GetEventPosition()
-        place, turn = qt.QPointF(x, view.height - 1 - y), qt.QPoint(0, 120 * notches)
-        event = qt.QWheelEvent(place, place, qt.QPoint(), turn, qt.Qt.NoButton, modifier, qt.Qt.NoScrollPhase, False)
-        qt.QApplication.sendEvent(view.VTKWidget(), event)
+    def turn_wheel(self, forward, shift=False, control=False):
+        """One notch, where the mouse is. A QWheelEvent that is made in Python loses its modifiers."""
+        interactor = self.view.sliceView().interactor()
+        interactor.SetEventInformation(*interactor.GetEventPosition(), control, shift)
+        (interactor.MouseWheelForwardEvent if forward else interactor.MouseWheelBackwardEvent)()
+        interactor.SetEventInformation(*interactor.GetEventPosition(), False, False)
         self.wait()
 
     def sit_down(self, name):

@@ -141,15 +141,16 @@ def the_wheel_sizes_the_preview_and_still_scrolls_and_zooms(reader):
     reader.point_at(LONE_LESION)
     reader.wait(lambda: "A click will change" in reader.ui.statusLabel.text, 20)
     whole, (offset, field) = reader.blue_pixels(), state()
-    reader.turn_wheel(-1, qt.Qt.ShiftModifier)
+    reader.turn_wheel(False, shift=True)
     assert 0 < reader.blue_pixels() < whole
-    reader.turn_wheel(1, qt.Qt.ShiftModifier)
+    assert state() == (offset, field)
+    reader.turn_wheel(True, shift=True)
     assert (reader.blue_pixels(), state()) == (whole, (offset, field))
-    reader.turn_wheel(1)
+    reader.turn_wheel(True)
     assert state()[0] != offset
-    reader.turn_wheel(1, qt.Qt.ControlModifier)
+    reader.turn_wheel(True, control=True)
     assert state()[1] != field
-    reader.turn_wheel(-1, qt.Qt.ControlModifier)
+    reader.turn_wheel(False, control=True)
     reader.key(qt.Qt.Key_Escape)
 
 
