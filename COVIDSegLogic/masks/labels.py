@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import astuple, dataclass, field, replace
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 import numpy as np
@@ -64,6 +66,15 @@ class Redrawn:
             return self.indices[:0], np.zeros(0, np.uint8)
         changed = self.before[layer] != self.after[layer]
         return self.indices[changed], self.before[layer][changed]
+
+
+class Part(NamedTuple):
+    """The voxels where `array`, which fills `box`, has `value`."""
+
+    kind: Kind
+    array: Array
+    box: Box
+    value: int
 
 
 @dataclass(eq=False)
@@ -136,6 +147,29 @@ class Labels:
         # Slice by slice, the temporary masks stay in the cache.
         by_slice(paint_slice, len(array))
 
+    def paint_all(self, parts: Iterable[Part]) -> None:
+        """An array that already is a whole layer becomes that layer, without a copy."""
+        in_order = sorted(parts, key=lambda part: list(Kind).index(part.kind))
+        for layer in Layer:
+            own = [part for part in in_order if part.kind.layer == layer]
+            if own and self._is_whole_layer(own):
+                setattr(self, layer, own[0].array)
+                self.kinds |= {part.kind for part in own}
+            else:
+                for part in own:
+                    self.paint(*part)
+
+    def _is_whole_layer(self, parts: list[Part]) -> bool:
+        """Whether one array holds them all under their kinds' labels and nothing else, for a layer not yet begun."""
+        array = parts[0].array
+        return (
+            not self.kinds_in(parts[0].kind.layer)
+            and all(part.array is array and part.value == part.kind.label for part in parts)
+            and (array.shape, array.dtype, array.flags.carray) == (self.grid.shape, np.uint8, True)
+            and not any(np.may_share_memory(array, self.layer(layer)) for layer in self.layers)
+            and {part.value for part in parts} >= set(range(1, int(array.max()) + 1))
+        )
+
     def right_handed(self, layer: Layer) -> Array:
         """Slicer reverses the slices of a left-handed volume as it loads it. This view is the same before and after."""
         return self.layer(layer)[:: 1 if self.grid.is_right_handed else -1]
@@ -150,9 +184,11 @@ class Labels:
     def digest_without_lobes(self) -> str:
         return hashlib.sha256(b"|".join(in_parallel(self._coded, (Layer.LESION, Layer.LUNGS)))).hexdigest()
 
-    def is_untouched_draft(self) -> bool:
-        """Whether the lesions and lungs are as the model drew them."""
-        return self.source is not None and self.source.draft_digest == self.digest_without_lobes()
+    def is_untouched_draft(self, lesions_and_lungs: str = "") -> bool:
+        """Whether the lesions and lungs are as the model drew them. It is quicker if given `digest_without_lobes`."""
+        if self.source is None:
+            return False
+        return self.source.draft_digest == (lesions_and_lungs or self.digest_without_lobes())
 
     def _coded(self, layer: Layer) -> bytes:
         return run_lengths.encode(self.right_handed(layer)).tobytes()

@@ -17,6 +17,7 @@ from ..io.scan import Scan
 from ..masks.kinds import DRAWN_LAYERS, LUNG_CODE, Code, Kind, Layer
 from ..masks.labels import Labels
 from .dicom_sources import work_uids
+from .reportable import Reportable
 
 EQUIPMENT: dict[str, Any] = {
     "manufacturer": "COVIDSeg",
@@ -35,13 +36,14 @@ def segment_kinds(labels: Labels) -> list[Kind]:
     return [kind for layer in DRAWN_LAYERS for kind in labels.kinds_in(layer)]
 
 
-def algorithm_type(labels: Labels) -> str:
-    return "MANUAL" if not labels.source else "AUTOMATIC" if labels.is_untouched_draft() else "SEMIAUTOMATIC"
+def algorithm_type(case: Reportable) -> str:
+    return "MANUAL" if not case.labels.source else "AUTOMATIC" if case.is_untouched_draft else "SEMIAUTOMATIC"
 
 
-def build_segmentation(scan: Scan, labels: Labels, sources: list[Dataset]) -> highdicom.seg.Segmentation:
+def build_segmentation(case: Reportable, sources: list[Dataset]) -> highdicom.seg.Segmentation:
+    scan, labels = case.source, case.labels
     assert scan.series
-    kinds, how = segment_kinds(labels), algorithm_type(labels)
+    kinds, how = segment_kinds(labels), algorithm_type(case)
     model = f"model {labels.source.model_hash[:12]}" if labels.source else None
     algorithm = highdicom.AlgorithmIdentificationSequence(
         "COVIDSeg", codes.cid7162.ArtificialIntelligence, __version__, model
@@ -73,7 +75,7 @@ def build_segmentation(scan: Scan, labels: Labels, sources: list[Dataset]) -> hi
         np.moveaxis(np.unpackbits(numbers.view(np.uint8), axis=-1, bitorder="little"), 0, -1)[:, None],
         "BINARY",
         descriptions,
-        **work_uids("SEG", sources[0], f"{labels.digest_without_lobes()} {how} {model} {kinds}"),
+        **work_uids("SEG", sources[0], f"{case.digest_without_lobes} {how} {model} {kinds}"),
         series_number=900,
         instance_number=1,
         content_label="COVIDSEG",

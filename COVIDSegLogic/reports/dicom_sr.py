@@ -33,7 +33,7 @@ def build_report(segmentation: Dataset, sources: list[Dataset], case: Reportable
     device = sr.ObserverContext(codes.DCM.Device, sr.DeviceObserverIdentifyingAttributes(_DEVICE_UID, name="COVIDSeg"))
     evaluations = [
         sr.QualitativeEvaluation(
-            _own("METHOD", "Segmentation method"), _own(how := algorithm_type(labels), how.capitalize())
+            _own("METHOD", "Segmentation method"), _own(how := algorithm_type(case), how.capitalize())
         ),
         sr.QualitativeEvaluation(
             _own("PARTIAL", "Lungs cut off by the scan"), codes.SCT.Yes if measurements.partial else codes.SCT.No

@@ -49,7 +49,7 @@ def _write_dicom(output: Output, paths: list[Path], case: Reportable) -> list[st
     assert case.source.series
     sources, notices = source_images(case.source.series)
     if output == Output.DICOM:
-        segmentation = build_segmentation(case.source, case.labels, sources)
+        segmentation = build_segmentation(case, sources)
         datasets = [segmentation, build_report(segmentation, sources, case)]
     else:
         datasets, notices = [build_encapsulated_pdf(_report(paths[0].parent, case), sources[0], case)], []

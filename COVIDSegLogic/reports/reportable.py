@@ -29,9 +29,17 @@ class Reportable:
         return with_pleural_contact(found, self.labels)
 
     @cached_property
+    def digest_without_lobes(self) -> str:
+        return self.labels.digest_without_lobes()
+
+    @property
+    def is_untouched_draft(self) -> bool:
+        return self.labels.is_untouched_draft(self.digest_without_lobes)
+
+    @cached_property
     def signed_version(self) -> str:
         """Changes with the labels, the figures and each signature."""
-        work = work_version(self.labels.digest(), self.measurements, self.review)
+        work = work_version(self.labels.digest(self.digest_without_lobes), self.measurements, self.review)
         parts = (self.measurements, *(self.measurements.lobes or {}).values())
         figures = (f"{part[key] or 0:.1f}" for part in parts for key in ("lesion_cm3", "lung_cm3"))
         return " ".join([work, *figures, *(step.when for step in self.review.signatures)])

@@ -10,8 +10,8 @@ import numpy as np
 from COVIDSegLogic.imaging.boxes import Array, Box, copied_into_box, full_box, padded_box
 from COVIDSegLogic.io.layout import SEGMENTATION_FILE
 from COVIDSegLogic.io.seg_nrrd import SegmentEntry, write_segments
-from COVIDSegLogic.masks.kinds import ESTIMATED_TAG, SOURCE_TAG, Kind, Layer
-from COVIDSegLogic.masks.labels import Labels, Source
+from COVIDSegLogic.masks.kinds import ESTIMATED_TAG, SOURCE_TAG
+from COVIDSegLogic.masks.labels import Labels, Part, Source
 from COVIDSegLogic.masks.lobes import add_lungs_of_lobes
 
 from .case import Case
@@ -54,15 +54,11 @@ class Snapshot:
             return self._by_slicer[0]
         labels = Labels.empty(self._grid)
         labels.source, labels.lobes_are_estimated = self._source, self._is_estimated
-        entries = list(zip(self._segments, self._kinds, strict=True))
-        for layer in Layer:
-            ours = [(kind, one) for kind in Kind for one, own in entries if own == kind and kind.layer == layer]
-            if ours and self._is_plain(ours):
-                setattr(labels, layer, self._whole_layers[ours[0][1].layer])
-                labels.kinds |= {kind for kind, _ in ours}
-                continue
-            for kind, segment in ours:
-                labels.paint(kind, *self._layers[segment.layer], segment.value)
+        labels.paint_all(
+            Part(kind, self._whole_layers[segment.layer], full_box(self._grid.shape), segment.value)
+            for segment, kind in zip(self._segments, self._kinds, strict=True)
+            if kind
+        )
         add_lungs_of_lobes(labels)
         return labels
 
@@ -75,13 +71,6 @@ class Snapshot:
     @cached_property
     def _whole_layers(self) -> list[Array]:
         return [copied_into_box(array, box, full_box(self._grid.shape)) for array, box in self._layers]
-
-    def _is_plain(self, ours: list[tuple[Kind, SegmentEntry]]) -> bool:
-        """Whether one labelmap holds these segments under their kinds' labels, and no other value."""
-        number, values = ours[0][1].layer, {kind.label for kind, _ in ours}
-        if any((segment.layer, segment.value) != (number, kind.label) for kind, segment in ours):
-            return False
-        return values >= set(range(1, int(self._layers[number][0].max(initial=0)) + 1))
 
     def _copy_of(self, image: Any) -> tuple[Array, Box] | None:
         """None for a labelmap that does not lie on the scan's voxels, which only Slicer can write whole."""

@@ -12,16 +12,14 @@ from pydicom import uid
 from ...imaging.boxes import Array
 from ...imaging.volume import Volume, check_size
 from ...support.errors import COVIDSegError, one_line
-from .datasets import read_dataset
-from .files import File
+from .datasets import LAYOUT_TAGS, read_pixels
 from .series import Frame, Series, text
 
 _MOST_REPEATS = 8
 _GAP_RATIO = 1.5
 _EVEN_WITHIN_STEPS = 0.1
 _DECODED_BY_ITK = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
-_PIXEL_KEYWORDS = "SamplesPerPixel NumberOfFrames Rows Columns BitsAllocated BitsStored HighBit PixelRepresentation"
-_PIXEL_TAGS = tuple(map(pydicom.tag.Tag, (*_PIXEL_KEYWORDS.split(), "PixelData")))
+_PIXEL_TAGS = (*LAYOUT_TAGS, pydicom.tag.Tag("PixelData"))
 
 
 def read_series(series: Series) -> tuple[Volume, list[str]]:
@@ -55,9 +53,10 @@ def read_series(series: Series) -> tuple[Volume, list[str]]:
 
 
 def hounsfield_planes(frames: Sequence[Frame]) -> Iterator[Array]:
-    for path, in_file in groupby(frames, key=lambda frame: frame.path):
+    for path, group in groupby(frames, key=lambda frame: frame.path):
+        in_file = list(group)
         try:
-            stored = _decode(path)
+            stored = _decode(in_file[0])
         except MemoryError:
             raise
         except Exception as error:  # The decoders raise a dozen unrelated types for a broken file.
@@ -71,9 +70,9 @@ def hounsfield_planes(frames: Sequence[Frame]) -> Iterator[Array]:
             yield np.rint(plane, out=plane).clip(-32768, 32767, out=plane)
 
 
-def _decode(path: File) -> Array:
-    """The stored values of every frame in the file."""
-    dataset = read_dataset(path, pixels=True)
+def _decode(frame: Frame) -> Array:
+    """The stored values of every frame in its file."""
+    dataset = read_pixels(frame.path, frame.header, frame.pixels)
     syntax = dataset.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian).value
     if "PixelData" not in dataset:
         raise ValueError("its pixels are cut off")

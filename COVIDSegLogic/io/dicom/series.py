@@ -15,7 +15,7 @@ from pydicom.dataset import Dataset
 
 from ...imaging.boxes import Array
 from ...imaging.volume import Grid
-from .datasets import read_dataset
+from .datasets import PixelPlace, read_dataset, read_header
 from .files import File, is_dicom
 
 # pydicom quotes malformed values in its warnings, and those may be the patient's. They come whenever a value is first
@@ -46,6 +46,7 @@ class Frame:
     pixel_mm: tuple[float, ...]
     slope: float
     intercept: float
+    pixels: PixelPlace | None
 
     @property
     def normal(self) -> Array:
@@ -149,11 +150,11 @@ def survey(files: Iterable[File]) -> Contents:
     for path in filter(is_dicom, files):
         header = Dataset()
         try:
-            header = read_dataset(path, pixels=False)
+            header, pixels = read_header(path)
             if kind := _other_kind(header):
                 contents.other_kinds.add(kind)
                 continue
-            frames += frames_of(path, header)
+            frames += frames_of(path, header, pixels)
         except Exception:  # pydicom raises a dozen unrelated types for a broken file.
             contents.broken.append((path, text(header, "SeriesInstanceUID")))
     contents.series = [series for group in _grouped(frames) for series in _separate(group)]
@@ -178,7 +179,7 @@ def _other_kind(header: Dataset) -> str:
     return ""
 
 
-def frames_of(path: File, header: Dataset) -> list[Frame]:
+def frames_of(path: File, header: Dataset, pixels: PixelPlace | None = None) -> list[Frame]:
     if not header.Rows or not header.BitsAllocated:
         raise ValueError("no image")
     count = len(header.get("PerFrameFunctionalGroupsSequence") or [None])
@@ -197,6 +198,7 @@ def frames_of(path: File, header: Dataset) -> list[Frame]:
                 tuple(map(float, item("PixelMeasuresSequence").PixelSpacing)),
                 float(rescale.get("RescaleSlope") or 1),
                 float(rescale.get("RescaleIntercept") or 0),
+                pixels,
             )
         )
     return frames

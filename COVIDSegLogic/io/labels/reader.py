@@ -27,7 +27,7 @@ from ...masks.kinds import (
     kind_of,
     question_about,
 )
-from ...masks.labels import UNLABELLED, Labels, Source
+from ...masks.labels import UNLABELLED, Labels, Part, Source
 from ...masks.lobes import add_lungs_of_lobes
 from ...support.errors import COVIDSegError
 from ..dicom.files import is_dicom
@@ -126,8 +126,8 @@ class LabelReader:
         for _, mask in known:
             self._check_inside(mask, labels.grid)
         on_grid = functools.cache(partial(labels_on_grid, grid=labels.grid))
-        for kind, mask in sorted(known, key=lambda found: list(Kind).index(found[0])):
-            labels.paint(kind, *on_grid(mask.image), mask.value)
+        labels.paint_all(Part(kind, *on_grid(mask.image), mask.value) for kind, mask in known)
+        for _, mask in sorted(known, key=lambda found: list(Kind).index(found[0])):
             labels.source = labels.source or Source.from_tag(mask.tags.get(SOURCE_TAG, ""))
             labels.lobes_are_estimated |= ESTIMATED_TAG in mask.tags
         for mask in undrawn:

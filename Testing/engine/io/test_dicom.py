@@ -205,3 +205,26 @@ def test_compressed_files_under_a_temporary_folder_of_any_name(real, tmp_path, m
     cut.write_bytes(cut.read_bytes()[:-20_000])
     with pytest.raises(COVIDSegError, match=f"{cut.name} is truncated"):
         read_scan(series)
+
+
+@pytest.mark.parametrize(
+    ("syntax", "implicit", "little"),
+    [
+        (uid.DeflatedExplicitVRLittleEndian, False, True),
+        (uid.ExplicitVRBigEndian, False, False),
+        (uid.ExplicitVRLittleEndian, True, True),
+        (uid.ImplicitVRLittleEndian, False, True),
+    ],
+    ids=["deflated", "big-endian", "implicit but declared explicit", "explicit but declared implicit"],
+)
+def test_pixels_are_found_however_the_header_is_encoded(slices, clean, tmp_path, syntax, implicit, little):
+    for number, dataset in enumerate(slices):
+        pixels = dataset.pixel_array
+        # Decoding every element lets pydicom write it in another byte order.
+        list(dataset.iterall())
+        dataset.add_new("PixelData", "OW", (pixels if little else pixels.byteswap()).tobytes())
+        dataset.add_new("DataSetTrailingPadding", "OB", bytes(6))
+        dataset.file_meta.TransferSyntaxUID = syntax
+        path = tmp_path / f"{number}.dcm"
+        pydicom.dcmwrite(path, dataset, implicit_vr=implicit, little_endian=little, force_encoding=True)
+    assert_same(tmp_path, clean)
