@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.sparse import coo_array, csgraph
 
 from ..imaging.boxes import Array, Box, Voxel, box_at, box_round, box_within, padded_box
 from ..imaging.flat import flat_indices, spread
+from ..imaging.pieces import pieces_of_runs
 
 _FIRST_REACH_MM = 30
 
@@ -31,14 +31,7 @@ def _runs_joined_to(mask: Array, voxel: Voxel) -> tuple[Array, Array, Array, Arr
     flat = padded.ravel()
     edges = np.flatnonzero(flat[1:] != flat[:-1]) + 1
     starts, ends = edges[::2], np.append(edges[1::2], flat.size)[: len(edges[::2])]
-    runs, neighbours = [], []
-    for offset in padded.strides[:2]:  # To the next slice and the next row.
-        first, last = np.searchsorted(ends, starts + offset, "right"), np.searchsorted(starts, ends + offset)
-        runs.append(np.repeat(np.arange(len(starts)), last - first))
-        neighbours.append(spread(first, last - first))
-    pairs = np.concatenate(runs), np.concatenate(neighbours)
-    graph = coo_array((np.ones(len(pairs[0]), bool), pairs), (len(starts), len(starts)))
-    _, pieces = csgraph.connected_components(graph, directed=False)
+    pieces = pieces_of_runs(starts, ends, padded.strides[:2])  # To the next slice and the next row.
     own = pieces[np.searchsorted(ends, np.ravel_multi_index(seed, padded.shape), "right")]
     return padded, starts, ends, pieces == own
 

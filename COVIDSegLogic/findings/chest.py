@@ -8,7 +8,6 @@ from ..masks.adjoining import with_adjoining_lesions
 from ..masks.labels import UNLABELLED, Labels
 from ..masks.posture import anatomical_orientation
 from ..support.threads import by_slice
-from .lobes import Involvement
 
 
 class Chest:
@@ -27,16 +26,12 @@ class Chest:
         self.hu = orientation.turn_array(scan.array[box])
         self.cm3 = orientation.turn_array(np.broadcast_to(by_slice[:, None, None], labels.grid.shape)[box])
 
-    def involvement(self, parts: Array, names: tuple[str, ...]) -> dict[str, Involvement]:
-        """For each of `names`, whose voxels hold its index in `parts`."""
+    def cm3_by_code(self, codes: Array, count: int) -> Array:
+        """For each code below `count`, the clear and the diseased lung that has it."""
 
         def in_slice(index: int) -> Array:
             inside = self.lungs[index] > 0
-            codes = 2 * parts[index][inside] + (self.lesion[index][inside] > 0)
-            return np.bincount(codes, self.cm3[index][inside], 2 * len(names))
+            cells = 2 * codes[index] + (self.lesion[index] > 0)
+            return np.bincount(cells[inside], self.cm3[index][inside], 2 * count)
 
-        totals = np.sum(by_slice(in_slice, len(parts)), axis=0, dtype=float)
-        return {
-            name: Involvement.of(diseased, clear + diseased)
-            for name, (clear, diseased) in zip(names, totals.reshape(-1, 2).tolist(), strict=True)
-        }
+        return np.asarray(np.sum(by_slice(in_slice, len(codes)), axis=0, dtype=float).reshape(-1, 2))

@@ -30,12 +30,13 @@ class DetailedMeasurements(Details, Measurements):
 def find_details(scan: Volume, labels: Labels, partial: bool, voxel_mm3: Array | float | None = None) -> Details:
     """Lungs that are cut off get no zones."""
     chest = Chest(scan, labels, voxel_mm3)
-    ways = divisions(chest, partial)
+    divided = divisions(chest, partial)
     regions: dict[str, Involvement] = {}
-    for names, parts in ways.items():
-        by_name = chest.involvement(parts, names)
-        regions |= {name: by_name[name] for name in (reversed(names) if names == ZONES else names)}
-    return Details(lesions=list_lesions(chest, ways), regions=regions)
+    for names, cm3 in zip(divided.ways, divided.by_name(chest.cm3_by_code(divided.codes, divided.count)), strict=True):
+        for name in reversed(names) if names == ZONES else names:
+            clear, diseased = cm3[name].tolist()
+            regions[name] = Involvement.of(diseased, clear + diseased)
+    return Details(lesions=list_lesions(chest, divided), regions=regions)
 
 
 def lesion_rows(details: Details) -> list[list[str]]:
