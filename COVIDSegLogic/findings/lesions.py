@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..imaging.boxes import Array
-from ..imaging.pieces import touching_pieces
 from ..masks.kinds import Kind
 from ..support.records import Record
 from ..support.threads import in_parallel
@@ -26,6 +25,8 @@ class Lesion(Record):
 
 def list_lesions(chest: Chest, divided: Divisions) -> list[Lesion]:
     """A lesion is voxels that touch, even at a corner, within one lung. Largest first."""
+    from ..imaging.pieces import touching_pieces  # scipy is slow to import.
+
     voxels = np.flatnonzero(chest.lesion > 0)
     sides = chest.lungs.ravel()[voxels]
 

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from scipy.sparse import coo_array, csgraph
 
 from .boxes import Array
 from .flat import spread
@@ -14,8 +15,6 @@ def pieces_of_runs(starts: Array, ends: Array, offsets: Iterable[int], reach: in
 
     The flat indices must be of a grid with an empty border, so that no run meets another across an edge.
     """
-    from scipy.sparse import coo_array, csgraph
-
     runs, neighbours = [], []
     for offset in offsets:
         first = np.searchsorted(ends, starts + offset - reach, "right")
