@@ -13,7 +13,7 @@ import COVIDSegLogic as engine
 
 from ..support.errors import COVIDSegError, one_line
 from ..support.logs import log_failure
-from ..support.start_up import skip_torchs_shape_rules
+from ..support.start_up import put_off_unused_imports
 from ..support.threads import share_cores_fairly
 from .options import (
     AsJson,
@@ -43,7 +43,7 @@ def segment(
     **formats: bool,
 ) -> None:
     """Outline the lungs and lesions of a chest CT, and measure them."""
-    skip_torchs_shape_rules()
+    put_off_unused_imports()
     with progress_display() as progress:
         result = engine.segment(
             scan, output, model=model, device=device, series=series, lobes=lobes, progress=progress, **formats

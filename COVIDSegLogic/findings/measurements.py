@@ -73,13 +73,14 @@ def measure_labels(
     *,
     scan: Volume | None = None,
     is_known_partial: bool = False,
+    is_untouched: Callable[[], bool] | None = None,
 ) -> Measurements:
     """`voxel_mm3` replaces the grid's own, and may be one value for each slice.
 
     With `scan`, lungs that a round field of view cuts are found to be partial too.
     """
     tally = Tally.of(labels, scan)
-    return measure_tally(replace(tally, partial=tally.partial or is_known_partial), labels, voxel_mm3)
+    return measure_tally(replace(tally, partial=tally.partial or is_known_partial), labels, voxel_mm3, is_untouched)
 
 
 def measure_tally(

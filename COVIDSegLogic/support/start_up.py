@@ -2,16 +2,17 @@
 
 import sys
 
-_SHAPE_RULES = "_meta_registrations"
+# Each is the importing module, the imported one, and the names that it takes from that.
+_UNUSED_IMPORTS = {
+    # The rules for tensors that hold no data, which take a quarter of torch's import.
+    ("torch", "torch", ("_meta_registrations",)),
+    # Only for rotating by any angle.
+    ("scipy.ndimage._interpolation", "scipy", ("special",)),
+}
 
 
-def skip_torchs_shape_rules() -> None:
-    """Call before torch is imported. Registering its rules for tensors that hold no data takes a quarter of that
-    import, and running a network uses none of them. Slicer's Python has no lazy imports, so it loads them anyway."""
+def put_off_unused_imports() -> None:
+    """Call before torch is imported. Slicer's Python has no lazy imports, so it loads them anyway."""
     if sys.version_info >= (3, 15):
-        sys.set_lazy_imports_filter(_is_import_of_shape_rules)
+        sys.set_lazy_imports_filter(lambda *statement: statement in _UNUSED_IMPORTS)
         sys.set_lazy_imports("all")
-
-
-def _is_import_of_shape_rules(importer: str, module: str, names: tuple[str, ...] | None) -> bool:
-    return importer == module == "torch" and names == (_SHAPE_RULES,)

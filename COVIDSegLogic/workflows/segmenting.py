@@ -65,7 +65,7 @@ def segment_scan(
     if lobes:
         labels = with_lobes(labels, read_lobes(lobes, scan, labels.lungs))
     with timed("Measuring"):
-        measurements = measure_labels(labels, scan=scan.volume)
+        measurements = measure_labels(labels, scan=scan.volume, is_untouched=lambda: True)
     if result:
         progress(0.85, "Writing the results")
         case = Reportable(scan, labels, measurements)

@@ -110,11 +110,11 @@ def test_a_scan_that_is_not_dicom_loads_no_dicom_library(phantom_file, tmp_path)
 
 
 @pytest.mark.skipif(sys.version_info < (3, 15), reason="It has no lazy imports.")
-def test_the_command_leaves_out_torchs_shape_rules_and_draws_the_same_mask(real_ct, tmp_path):
+def test_the_command_puts_off_unused_imports_and_draws_the_same_mask(real_ct, tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "COVIDSegLogic", "segment", real_ct, "-o", tmp_path / "a"]
     log = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "torch.nn" in imported
-    assert "torch._meta_registrations" not in imported
+    assert not imported & {"torch._meta_registrations", "scipy.special"}
     engine.segment(real_ct, tmp_path / "b")
     assert len({(tmp_path / name / "segmentation.seg.nrrd").read_bytes() for name in "ab"}) == 1
