@@ -165,7 +165,9 @@ class Labels:
         return (
             not self.kinds_in(parts[0].kind.layer)
             and all(part.array is array and part.value == part.kind.label for part in parts)
-            and (array.shape, array.dtype, array.flags.carray) == (self.grid.shape, np.uint8, True)
+            and array.shape == self.grid.shape
+            and array.dtype == np.uint8
+            and array.flags.carray
             and not any(np.may_share_memory(array, self.layer(layer)) for layer in self.layers)
             and {part.value for part in parts} >= set(range(1, int(array.max()) + 1))
         )
