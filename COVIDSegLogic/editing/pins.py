@@ -42,11 +42,13 @@ class Pins:
     @classmethod
     def where_different(cls, new: Iterable[Array], old: Array) -> Pins:
         """`new` gives one slice after another."""
-        indices, values = [], []
+        indices, values = [NO_VOXELS], [NO_VOXELS]
         for number, (plane, old_plane) in enumerate(zip(new, old, strict=True)):
-            found = np.flatnonzero(plane != old_plane)
-            indices.append(found + number * plane.size)
-            values.append(plane.flat[found])
+            # Most slices are alike, and a bytearray compares several times as fast as an array.
+            if bytearray(plane.data) != np.ascontiguousarray(old_plane).data:
+                found = np.flatnonzero(plane != old_plane)
+                indices.append(found + number * plane.size)
+                values.append(plane.flat[found])
         return cls(np.concatenate(indices), np.concatenate(values))
 
     @classmethod

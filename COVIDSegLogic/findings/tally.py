@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..imaging.boxes import Array, box_round
+from ..imaging.flat import slice_by_slice
 from ..imaging.volume import Volume
 from ..masks.adjoining import with_adjoining_lesions
-from ..masks.kinds import Layer
+from ..masks.kinds import LOBES, Layer
 from ..masks.labels import UNLABELLED, Labels, Redrawn
 from ..masks.lobes import fitted_lobes, lungs_of
 from ..support.errors import COVIDSegError
@@ -62,13 +63,11 @@ class Tally:
         lobes_fit = lobes is None or np.array_equal(lungs_of(lobes), lungs)
         if not self.is_literal or not lobes_fit or ((lesion > 0) & (lungs == 0)).any():
             return Tally.of(labels, scan)
-        slices = redrawn.indices // (labels.grid.shape[1] * labels.grid.shape[2])
-        counts, by_lobe = self.counts.copy(), None if self.by_lobe is None else self.by_lobe.copy()
-        for sign, values in ((-1, redrawn.before), (1, redrawn.after)):
-            counts += sign * _histogram(counts.shape, slices, values[Layer.LESION], values[Layer.LUNGS])
-            if by_lobe is not None:
-                by_lobe += sign * _histogram(by_lobe.shape, slices, values[Layer.LESION] > 0, values[Layer.LOBES])
-                by_lobe[:, :, 0] = 0
+        gained = _gained(redrawn, labels.grid.shape)
+        counts, by_lobe = self.counts + gained.sum(axis=3), self.by_lobe
+        if by_lobe is not None:
+            by_lobe = by_lobe + np.stack([gained[:, 0].sum(axis=1), gained[:, 1:].sum(axis=(1, 2))], axis=1)
+            by_lobe[:, :, 0] = 0
         counts[:, 0, 0] = 0
         has_same_lungs = np.array_equal(redrawn.before[Layer.LUNGS], lungs)
         partial = self.partial if has_same_lungs else _is_partial(labels.lungs, labels, scan)
@@ -80,9 +79,17 @@ def _is_partial(lungs: Array, labels: Labels, scan: Volume | None) -> bool:
     return is_cut_by_edge(lungs, labels.grid.spacing) or bool(scan and is_cut_by_field_of_view(lungs, scan))
 
 
-def _histogram(shape: tuple[int, ...], slices: Array, rows: Array, columns: Array) -> Array:
-    cells = slices * (shape[1] * shape[2]) + (rows.view(np.uint8) * np.uint8(shape[2]) + columns)
-    return np.bincount(cells, minlength=int(np.prod(shape))).reshape(shape)
+def _gained(redrawn: Redrawn, shape: tuple[int, ...]) -> Array:
+    """The change in the voxels by (slice, lesion label, lung label, lobe label)."""
+    gained = np.zeros((shape[0], VALUES, VALUES, len(LOBES) + 1), np.int64)
+    before, after = (
+        (values[Layer.LESION] * VALUES + values[Layer.LUNGS]) * gained.shape[3] + values.get(Layer.LOBES, 0)
+        for values in (redrawn.before, redrawn.after)
+    )
+    for number, part in slice_by_slice(redrawn.indices, shape):
+        table = gained[number].ravel()
+        table[:] = np.bincount(after[part], minlength=len(table)) - np.bincount(before[part], minlength=len(table))
+    return gained
 
 
 def _counts(lesion: Array, lungs: Array) -> Array:

@@ -1,6 +1,6 @@
 """Sets of voxels as rising flat indices, which cost in proportion to the set and not to the scan."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,22 +16,33 @@ def flat_indices(mask: Array, box: Box, shape: Sequence[int]) -> Array:
     return np.asarray(local + row_starts[local // max(width, 1)])
 
 
+def slice_by_slice(indices: Array, shape: Sequence[int]) -> Iterator[tuple[int, slice]]:
+    """Each slice that has some of these voxels, and where they stand in `indices`. So few stay in the cache."""
+    edges = np.searchsorted(indices, np.arange(shape[0] + 1) * shape[1] * shape[2])
+    for number in np.flatnonzero(np.diff(edges)).tolist():
+        yield number, slice(edges[number], edges[number + 1])
+
+
 def indices_within(indices: Array, box: Box, shape: Sequence[int]) -> tuple[Array, Array]:
     """Which of these voxels are in `box`, and the flat indices of those in an array that fills it."""
-    rows, width = _rows_of(box, shape), box_shape(box)[2]
-    # A table of rows is several times as quick as unravelling.
-    row_starts = np.full(shape[0] * shape[1], -1)
-    row_starts[rows] = np.arange(len(rows)) * width
-    row = indices // shape[2]
-    starts, column = row_starts[row], indices - row * shape[2] - box[2].start
-    inside = (starts >= 0) & (column >= 0) & (column < width)
-    local = starts + column
+    _, height, width = box_shape(box)
+    # A table is several times as quick as unravelling.
+    places = np.full(shape[1:], -1, np.int32)
+    places[box[1:]] = np.arange(height * width, dtype=np.int32).reshape(height, width)
+    inside, local = np.zeros(len(indices), bool), np.empty(len(indices), np.int64)
+    for number, part in slice_by_slice(indices, shape):
+        if box[0].start <= number < box[0].stop:
+            local[part] = found = places.take(indices[part] - number * places.size)
+            local[part] += (number - box[0].start) * height * width
+            inside[part] = found >= 0
     return inside, local if inside.all() else local[inside]
 
 
 def values_at(indices: Array, array: Array, box: Box, shape: Sequence[int]) -> Array:
     """From `array`, which fills `box`. Zero beyond it."""
     inside, local = indices_within(indices, box, shape)
+    if len(local) == len(indices):
+        return array.take(local)
     values = np.zeros(len(indices), array.dtype)
     values[inside] = array.ravel()[local]
     return values

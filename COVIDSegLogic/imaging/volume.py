@@ -89,7 +89,7 @@ class Grid:
         return tuple(slice(int(first), int(first) + size) for first, size in zip(start, self.shape, strict=True))
 
     def matches(self, other: Grid) -> bool:
-        return self.box_in(other) == full_box(other.shape)
+        return self is other or self.box_in(other) == full_box(other.shape)
 
 
 @dataclass(frozen=True, eq=False)

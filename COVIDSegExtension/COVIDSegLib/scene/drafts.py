@@ -51,7 +51,7 @@ class Drafts:
             draft.volume.grid
         ):
             node.SetAttribute(SOURCE_TAG, draft.source.to_tag())
-            fill_volume(node, draft.volume)
+            fill_volume(node, Volume(draft.packed.copy(), draft.volume.grid))
         node.SetAndObserveTransformNodeID(self._owner.GetTransformNodeID())
 
 

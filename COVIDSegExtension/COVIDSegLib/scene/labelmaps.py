@@ -6,10 +6,10 @@ from typing import Any
 import slicer
 import vtk
 
-from COVIDSegLogic.imaging.boxes import Box
+from COVIDSegLogic.imaging.boxes import Array, Box
 from COVIDSegLogic.imaging.volume import Grid, Volume
 
-from .volumes import ijk_to_ras, image_array, image_grid
+from .volumes import hand_over, ijk_to_ras, image_array, image_grid
 
 LABELMAP = "Binary labelmap"
 
@@ -22,13 +22,21 @@ def labelmap_volume(image: Any) -> Volume | None:
     return Volume(image_array(image), image_grid(image, matrix))
 
 
-def new_labelmap(grid: Grid, box: Box) -> Any:
-    """Its voxels are not yet set."""
+def new_labelmap(voxels: Array, box: Box, grid: Grid) -> Any:
+    """It takes `voxels`, which fill `box`, for its own."""
     image = slicer.vtkOrientedImageData()
     image.SetImageToWorldMatrix(ijk_to_ras(grid))
     image.SetExtent([end for side in reversed(box) for end in (side.start, side.stop - 1)])
-    image.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
+    hand_over(voxels, image)
     return image
+
+
+def discard_voxels(node: Any) -> None:
+    """For a segmentation that has left the scene. Slicer would first part its segments, which takes over a second."""
+    segmentation = node.GetSegmentation()
+    for identifier in segmentation.GetSegmentIDs():
+        if image := segmentation.GetSegment(identifier).GetRepresentation(LABELMAP):
+            image.Initialize()
 
 
 def tag_of(segment: Any, name: str) -> str:

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import slicer
 
-from COVIDSegLogic.imaging.boxes import Array, full_box
+from COVIDSegLogic.imaging.boxes import Array, box_shape, full_box
 from COVIDSegLogic.imaging.flat import box_of, indices_within, union
 
 from .case import Case, in_scene
 from .labelmaps import LABELMAP, new_labelmap
-from .volumes import image_array
 
 
 class Overlay:
@@ -25,8 +25,7 @@ class Overlay:
         # Slicer gives a hidden node no item in its tree of data, and then logs an error for each change to it.
         tree = scene.GetSubjectHierarchyNode()
         tree.CreateItem(tree.GetSceneItemID(), self.node)
-        self._image = new_labelmap(case.grid, full_box((1, 1, 1)))
-        image_array(self._image)[:] = 0
+        self._image = new_labelmap(np.zeros((1, 1, 1), np.uint8), full_box((1, 1, 1)), case.grid)
         for value, colour in enumerate(colours, 1):
             segment = slicer.vtkSegment()
             segment.SetColor(*colour)
@@ -43,12 +42,10 @@ class Overlay:
         """One set of flat indices for each colour. With none, it shows nothing."""
         grid, everything = self._case.grid, union(*sets)
         box = box_of(everything, grid.shape) if len(everything) else full_box((1, 1, 1))
-        image = new_labelmap(grid, box)
-        voxels = image_array(image).ravel()
-        voxels[:] = 0
+        voxels = np.zeros(box_shape(box), np.uint8)
         for value, indices in enumerate(sets, 1):
-            voxels[indices_within(indices, box, grid.shape)[1]] = value
-        self._image.ShallowCopy(image)
+            voxels.ravel()[indices_within(indices, box, grid.shape)[1]] = value
+        self._image.ShallowCopy(new_labelmap(voxels, box, grid))
         # The views watch the segments, and not their image.
         self.node.GetSegmentation().GetNthSegment(0).Modified()
         self.follow_case()

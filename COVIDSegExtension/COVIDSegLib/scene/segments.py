@@ -19,7 +19,7 @@ from COVIDSegLogic.masks.lobes import add_lungs_of_lobes
 from COVIDSegLogic.support.errors import COVIDSegError
 
 from .labelmaps import LABELMAP, labelmap_volume, new_labelmap, tag_of
-from .volumes import image_array, image_grid
+from .volumes import image_grid
 
 _SURFACE = "Closed surface"
 _LUNG_FILL_OPACITY = 0.0
@@ -159,10 +159,9 @@ class Segments:
         had_surfaces = self._has_surfaces()
         self._part_from_others(layer)
         box = bounding_box(labels.layer(layer)) or full_box((1, 1, 1))
-        image = new_labelmap(self.grid, box)
-        array = image_array(image)
-        array[:] = labels.layer(layer)[box]
+        array = labels.layer(layer)[box].copy()
         values = self._label_values(labels, layer, array, box)
+        image = new_labelmap(array, box, self.grid)
         for identifier, value in values.items():
             segment = segmentation.GetSegment(identifier)
             segment.SetLabelValue(value)

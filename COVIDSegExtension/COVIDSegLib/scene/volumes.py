@@ -1,5 +1,6 @@
 """Volume nodes and transforms, in the engine's terms."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +11,7 @@ import slicer.util
 import vtk
 from vtk.util import numpy_support
 
-from COVIDSegLogic.imaging.boxes import Array, Voxel
+from COVIDSegLogic.imaging.boxes import Array, Voxel, box_shape
 from COVIDSegLogic.imaging.volume import LPS_TO_RAS, Grid, Volume
 from COVIDSegLogic.support.errors import COVIDSegError
 
@@ -27,9 +28,14 @@ def image_array(image: Any) -> Array:
 
 
 def image_grid(image: Any, ijk_to_ras: Any) -> Grid:
-    extent = image.GetExtent()
-    grid = Grid.from_ijk(image.GetDimensions()[::-1], LPS_TO_RAS @ slicer.util.arrayFromVTKMatrix(ijk_to_ras))
-    return grid.cropped(tuple(slice(extent[first], extent[first + 1] + 1) for first in (4, 2, 0)))
+    return _grid(image.GetExtent(), ijk_to_ras.GetData())
+
+
+@functools.lru_cache(32)
+def _grid(extent: tuple[int, ...], ijk_to_ras: tuple[float, ...]) -> Grid:
+    """One edit asks for the same few grids dozens of times."""
+    box = tuple(slice(extent[first], extent[first + 1] + 1) for first in (4, 2, 0))
+    return Grid.from_ijk(box_shape(box), LPS_TO_RAS @ np.reshape(ijk_to_ras, (4, 4))).cropped(box)
 
 
 def ijk_to_ras(grid: Grid) -> Any:
@@ -47,8 +53,18 @@ def volume_of(node: Any) -> Volume:
 
 
 def fill_volume(node: Any, volume: Volume) -> None:
+    """The node takes the array for its own."""
+    image = vtk.vtkImageData()
+    image.SetDimensions(volume.grid.shape[::-1])
+    hand_over(volume.array, image)
     node.SetIJKToRASMatrix(ijk_to_ras(volume.grid))
-    slicer.util.updateVolumeFromArray(node, volume.array)
+    node.SetAndObserveImageData(image)
+
+
+def hand_over(array: Array, image: Any) -> None:
+    """Without a copy, which takes a second for a large scan. VTK's wrapper keeps the array for as long as it is used."""
+    voxels = np.require(array, array.dtype.newbyteorder("="), ["C_CONTIGUOUS", "WRITEABLE"])
+    image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(voxels.ravel()))
 
 
 def linear_transform(source: Any, target: Any = None) -> Array | None:

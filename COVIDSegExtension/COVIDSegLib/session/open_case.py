@@ -22,6 +22,7 @@ from COVIDSegLogic.workflows.reading import CountedDraft, OpenedCase, SavedAside
 from ..scene.case import case_of, in_scene
 from ..scene.display import show_in_lung_window, show_volume
 from ..scene.files import read_segmentation, write_segmentation
+from ..scene.labelmaps import discard_voxels
 from ..scene.origins import note_origin
 from ..scene.volumes import fill_volume
 from .saving import Saving
@@ -147,6 +148,7 @@ class OpenCase:
     def _remove_nodes(self) -> None:
         for node in filter(None, (self.case.drafts.node, self.case.node, self.volume)):
             self._session.scene.RemoveNode(node)
+        discard_voxels(self.case.node)
 
     def _mark(self) -> tuple[int, ...]:
         """Changes with any segment's voxels, name or colour, and with the sign-off record."""
