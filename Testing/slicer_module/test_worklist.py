@@ -1,4 +1,6 @@
+import gc
 import json
+import weakref
 
 import numpy as np
 import pytest
@@ -6,7 +8,10 @@ import slicer.util
 
 import COVIDSegLib
 import COVIDSegLogic as engine
+from COVIDSegLib.scene.display import scans_on_show
+from COVIDSegLib.scene.volumes import fill_volume
 from COVIDSegLib.session import open_case
+from COVIDSegLogic.imaging.volume import Volume
 from COVIDSegLogic.io.labels.reader import read_labels
 from COVIDSegLogic.io.nrrd import write_nrrd
 from COVIDSegLogic.io.result_folder import folder as result_folder
@@ -37,6 +42,22 @@ def first_result(folder):
 
 def is_saved(folder):
     return (read_labels(folder).lesion[STROKE] == 2).all()
+
+
+def test_a_scans_voxels_last_while_it_is_open_and_are_freed_afterwards(desk, folder, phantom, monkeypatch):
+    given = []
+
+    def fill_and_watch(node, volume):
+        fill_volume(node, Volume(voxels := volume.array.copy(), volume.grid))
+        given.append(weakref.ref(voxels))
+
+    monkeypatch.setattr(open_case, "fill_volume", fill_and_watch)
+    for button in ("openFolderButton", "nextButton", "nextButton"):
+        desk.press(button)
+        gc.collect()
+        assert np.shares_memory(given[-1](), shown := slicer.util.arrayFromVolume(desk.session.volume))
+        assert np.array_equal(shown, phantom[0].array)
+    assert given[0]() is None
 
 
 def test_next_saves_the_work_and_the_following_scan_is_ready(desk, scene, folder):
@@ -121,18 +142,19 @@ def test_a_broken_scan_is_marked_and_can_be_passed(desk, folder):
     assert desk.lesion_cm3 > 0
 
 
-def test_a_failed_save_keeps_the_reader_on_the_case(desk, folder, monkeypatch):
+def test_a_failed_save_keeps_the_reader_on_the_case(desk, scene, folder, monkeypatch):
     def full(path, record):
         raise OSError(28, "No space left on device")
 
     desk.press("openFolderButton")
     paint(desk)
-    volume = desk.session.volume
+    volume, nodes, on_show = desk.session.volume, scene.GetNumberOfNodes(), scans_on_show(scene)
     with monkeypatch.context() as patch:
         patch.setattr(result_folder, "write_json", full)
         desk.press("nextButton")
     assert "No space left" in desk.ui.statusLabel.text
     assert desk.session.volume is volume
+    assert (scene.GetNumberOfNodes(), scans_on_show(scene)) == (nodes, on_show)
     desk.press("nextButton")
     assert is_saved(first_result(folder))
 

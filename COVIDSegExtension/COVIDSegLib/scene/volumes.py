@@ -62,7 +62,7 @@ def fill_volume(node: Any, volume: Volume) -> None:
 
 
 def hand_over(array: Array, image: Any) -> None:
-    """Without a copy, which takes a second for a large scan. VTK's wrapper keeps the array for as long as it is used."""
+    """A copy takes a second for a large scan. VTK's wrapper keeps the array for as long as it is used."""
     voxels = np.require(array, array.dtype.newbyteorder("="), ["C_CONTIGUOUS", "WRITEABLE"])
     image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(voxels.ravel()))
 

@@ -20,7 +20,7 @@ from COVIDSegLogic.workflows.double_read import Assignment, Role, begin_read
 from COVIDSegLogic.workflows.reading import CountedDraft, OpenedCase, SavedAsideError
 
 from ..scene.case import case_of, in_scene
-from ..scene.display import show_in_lung_window, show_volume
+from ..scene.display import show_in_lung_window
 from ..scene.files import read_segmentation, write_segmentation
 from ..scene.labelmaps import discard_voxels
 from ..scene.origins import note_origin
@@ -37,7 +37,7 @@ class OpenCase:
     def __init__(
         self, session: Session, index: int, claim: Claim, opened: OpenedCase, scan_path: Path, assignment: Assignment
     ) -> None:
-        """Adds its nodes to the scene and shows the scan."""
+        """Adds its nodes to the scene."""
         self.index, self.claim, self.assignment, self.reader = index, claim, assignment, session.reader
         self._session, scene = session, session.scene
         # A read has no folder of its own until it is first saved.
@@ -53,7 +53,6 @@ class OpenCase:
         except COVIDSegError:
             self._remove_nodes()
             raise
-        show_volume(self.volume)
         note_origin(self.volume, opened.acquisition, scan_path)
         self._saved_draft = draft.source if draft else None
         self._saved_mark = self._mark()

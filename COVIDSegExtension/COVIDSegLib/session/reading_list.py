@@ -14,7 +14,7 @@ from COVIDSegLogic.workflows.double_read import Assignment, Role, assign, check_
 from COVIDSegLogic.workflows.reading import OpenedCase
 from COVIDSegLogic.workflows.worklist import CaseState, open_worklist
 
-from ..scene.display import show_case
+from ..scene.display import show_case, show_volume
 from .case_list import CaseList
 from .open_case import OpenCase
 from .session import Session
@@ -157,16 +157,17 @@ class ReadingList:
 
     def _go_on_opening(self, opening: _Opening) -> None:
         shown, loading = opening.shown, opening.loading
-        shown.share, shown.stage = loading.share, "Saving the case" if loading.finished else loading.stage
+        shown.share, shown.stage = loading.share, loading.stage
         try:
             if not shown.finished:
                 # The reader may paint on while the next case loads, so this can take several saves.
-                self._notice_saved(wait=loading.finished)
+                self._notice_saved()
                 if self._open and self._open.is_unsaved and not self._open.is_saving:
                     self._open.start_saving()
-                if not loading.finished or (self._open and self._open.is_saving):
+                if not loading.finished:
                     return
                 if loading.error:
+                    self.save()
                     raise loading.error
                 shown.result, shown.finished = self._arrive(opening, loading.result), True
         except (COVIDSegError, OSError) as error:
@@ -183,8 +184,15 @@ class ReadingList:
         session, index = self._session, opening.index
         entry, row = self.cases.entries[index], self.cases.rows[index]
         assignment = self._assignment(ResultFolder(opened.folder))
-        # Before the last scan goes, or Slicer would put some volume in its place without fitting the views.
+        # The last case is being saved meanwhile, and stays open if that fails.
         arrived = OpenCase(session, index, opening.claim, opened, entry.scan, assignment)
+        try:
+            self.save()
+        except (COVIDSegError, OSError):
+            arrived.remove()
+            raise
+        # Before the last scan goes, or Slicer would put some volume in its place without fitting the views.
+        show_volume(arrived.volume)
         arrived.case.title = " · ".join(filter(None, (row.patient, row.date, assignment.role)))
         arrived.case.has_single_reader = self.cases.design == Design.SINGLE_READER
         self._leave_case()
