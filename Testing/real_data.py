@@ -8,7 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 PACKED = Path(os.environ.get("COVIDSEG_DATA", ROOT.parent / "shared" / "data"))
 LEFT_OUT = ("coronacases_002", "coronacases_005", "coronacases_010", "radiopaedia_36_86526_0")
-"""The whole scans that neither the click network nor STORED_MODEL has seen. The default model has seen every one."""
+"""Whole scans unseen by STORED_MODEL. The default model has seen all, and the click network the first three."""
 STORED_MODEL = ROOT / "Testing" / "models" / "card-version-1"
 """The default model of COVIDSeg 0.1.0."""
 

@@ -1,15 +1,15 @@
 """The scan round a click at a few millimetres' step, where shapes can be worked on in milliseconds."""
 
 import numpy as np
-from scipy import ndimage
 
 from ..imaging.boxes import Array, Box, Voxel, bounding_box, box_at, box_within, copied_into_box, full_box, padded_box
 from ..imaging.flat import NO_VOXELS, flat_indices
 from ..imaging.hounsfield import AIR_HU
 from ..imaging.volume import Grid, Volume
-from ..masks.draft import Draft, probability_of
+from ..masks.draft import Draft, logit_of
 from .growing import grown
 from .joined import connected_to, runs_out_of
+from .outline import Outline
 
 _DENSEST_HU = 200
 
@@ -32,9 +32,8 @@ class CoarseView:
     def shows_all(self) -> bool:
         return self._reach == full_box(self._grid.shape)
 
-    def cell_of(self, points: Array) -> Array:
-        """From the scan's indices to this view's, in fractions."""
-        return np.asarray((points - self._first) / self._steps)
+    def within(self, outline: Outline) -> Array:
+        return outline.prism(self._first, self._steps, self.shape)
 
     def of(self, array: Array) -> Array:
         return np.ascontiguousarray(array[self._cells])
@@ -50,8 +49,7 @@ class CoarseView:
         return np.asarray(np.nan_to_num(self.of(scan.array), nan=AIR_HU).clip(AIR_HU, _DENSEST_HU), np.float32)
 
     def logits(self, draft: Draft) -> Array:
-        probability = probability_of(self.of_part(draft.packed, draft.box))
-        return np.asarray(np.log(probability / (1 - probability)))
+        return logit_of(self.of_part(draft.packed, draft.box))
 
     def cuts_off(self, region: Array) -> bool:
         """Whether the region runs on beyond this view."""
@@ -73,19 +71,13 @@ class CoarseView:
                 target[:-1] += origin[1:]
         return np.asarray(sums[0] / np.maximum(sums[1], 1))
 
-    def smoothed(self, values: Array, mm: float) -> Array:
-        return np.asarray(ndimage.gaussian_filter(values.astype(np.float32), mm / self.spacing, truncate=3))
-
     def round_click(self, mm: float) -> Array:
-        return np.asarray(self.mm_from_click() <= mm)
-
-    def mm_from_click(self) -> Array:
         axes = np.ogrid[tuple(map(slice, self.shape))]
         first, second, third = (
             ((axis - at) * step).astype(np.float32) ** 2
             for axis, at, step in zip(axes, self.click, self.spacing, strict=True)
         )
-        return np.asarray(np.sqrt(first + second + third))
+        return np.asarray(np.sqrt(first + second + third) <= mm)
 
     def joined_to_click(self, mask: Array) -> Array:
         return connected_to(mask, self.click)

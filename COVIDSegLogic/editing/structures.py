@@ -13,16 +13,11 @@ from .revision import Revision
 
 SIZES = range(-4, 5)
 """0 is the tool's own guess. The largest removes all that is joined to the click."""
-HEALTHY_BELOW_HU = -780
+_HEALTHY_BELOW_HU = -780
 AIR_BELOW_HU = -300
 BONE_ABOVE_HU = 150
 # Reach and step. The view widens until the structure fits in it, and coarsens so that it stays quick.
 _VIEWS_MM = {Layer.LESION: ((40, 2.0), (90, 2.4), (500, 2.8)), Layer.LUNGS: ((70, 2.8), (500, 3.5))}
-_FAINT_REACH_MM = 48
-_FAINT_STEP_MM = 2.2
-_LEAST_SUSPECTED_LOGIT = -5.5
-_MM_PER_LOGIT = 6
-_HU_PER_MM = 30
 _DEEPEST_MM = 26
 _LESIONS_DIFFER_HU = 130
 _LESIONS_DIFFER_LOGIT = 0.8
@@ -73,7 +68,7 @@ def missed_lesion(revision: Revision, scan: Volume, voxel: Voxel, size: int) -> 
         lungs, near = view.of(labels.lungs) > 0, view.round_click(4)
         inner = view.shrunk(lungs, view.spacing.min()) | near
         hu, free = view.mean_within(view.hounsfield(scan), inner), view.of(labels.lesion) == 0
-        healthy = min(np.percentile(hu[inner & free], 35), HEALTHY_BELOW_HU)
+        healthy = min(np.percentile(hu[inner & free], 35), _HEALTHY_BELOW_HU)
         contrast = max(0.35 * (np.median(hu[near]) - healthy), _LEAST_OPACITY_HU)
         dense = inner & free & (hu > healthy + contrast / 1.25**size)
         # Vessels are dense too, but thin.
@@ -83,28 +78,6 @@ def missed_lesion(revision: Revision, scan: Volume, voxel: Voxel, size: int) -> 
     view, region = _followed(follow, scan, voxel, Layer.LESION, size)
     indices = view.voxels_in(region, labels.lungs)
     return np.asarray(indices[labels.lesion.ravel()[indices] == 0])
-
-
-def is_suspected(revision: Revision, voxel: Voxel) -> bool:
-    """Whether the model gave a lesion here any chance at all."""
-    view = CoarseView(revision.draft.grid, voxel, 5, _FAINT_STEP_MM)
-    return bool(view.smoothed(view.logits(revision.draft), 1.5)[view.click] > _LEAST_SUSPECTED_LOGIT)
-
-
-def faint_lesion(revision: Revision, scan: Volume, voxel: Voxel, cm3: float) -> Array:
-    """Up to this much round the click, taking first what is near, dense, and least below the model's threshold."""
-    labels, view = revision.labels, CoarseView(scan.grid, voxel, _FAINT_REACH_MM, _FAINT_STEP_MM)
-    logit = view.smoothed(view.logits(revision.draft), 1.5)
-    lungs, cell_mm = view.of(labels.lungs) > 0, view.spacing.min()
-    inner = view.shrunk(lungs, cell_mm) | view.round_click(3)
-    # Vessels would count for too much at their own density.
-    hu = view.hounsfield(scan).clip(max=AIR_BELOW_HU)
-    hu = view.smoothed(hu * inner, 2.5) / (view.smoothed(inner, 2.5) + 1e-4)
-    far_mm = view.mm_from_click() - _MM_PER_LOGIT * logit.clip(max=0) - hu / _HU_PER_MM
-    free = (view.grown(lungs, cell_mm) | view.round_click(6)) & view.round_click(_FAINT_REACH_MM)
-    free &= view.of(labels.lesion) == 0
-    limit_mm = np.quantile(far_mm[free], min(1, 1000 * cm3 / (free.sum() * view.spacing.prod())))
-    return view.voxels_outside(view.joined_to_click(free & (far_mm <= limit_mm)), labels.lesion)
 
 
 def false_lung(revision: Revision, scan: Volume, voxel: Voxel, size: int) -> Array:

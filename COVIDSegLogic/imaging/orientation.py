@@ -32,6 +32,15 @@ class Orientation:
     def turn_array(self, array: Array) -> Array:
         return np.flip(array.transpose(self.order), self.flipped)
 
+    def turn_array_back(self, array: Array) -> Array:
+        return np.flip(array, self.flipped).transpose([self.order.index(axis) for axis in range(3)])
+
+    def led_by(self, old_axis: int) -> Orientation:
+        """The same, but with this axis moved to the front."""
+        places = sorted(range(3), key=lambda place: self.order[place] != old_axis)
+        flipped = tuple(new for new, place in enumerate(places) if place in self.flipped)
+        return Orientation(tuple(self.order[place] for place in places), flipped)
+
     def turn_grid(self, grid: Grid) -> Grid:
         shape = tuple(grid.shape[axis] for axis in self.order)
         affine = grid.affine[:, [*self.order, 3]]

@@ -175,5 +175,10 @@ def probability_of(packed: Array) -> Array:
     return np.asarray(((packed >> PROBABILITY_SHIFT).astype(np.float32) + 0.5) / 256)
 
 
+def logit_of(packed: Array) -> Array:
+    probability = probability_of(packed)
+    return np.asarray(np.log(probability / (1 - probability)))
+
+
 def pattern_of(packed: Array) -> Array:
     return (packed.astype(np.uint8) >> PATTERN_SHIFT) & _TWO_BITS

@@ -11,6 +11,7 @@ from COVIDSegLogic.imaging.interpolation import resized
 from COVIDSegLogic.imaging.volume import Grid, Volume
 from COVIDSegLogic.masks.draft import Draft
 from COVIDSegLogic.masks.kinds import Layer
+from training.clicks.simulated_reader import WOBBLE_MM
 
 KINDS = MISSED, BLOB, SHEET, FALSE_LUNG, MISSING_LUNG = (
     "missed lesion",
@@ -19,8 +20,6 @@ KINDS = MISSED, BLOB, SHEET, FALSE_LUNG, MISSING_LUNG = (
     "false lung",
     "missing lung",
 )
-WOBBLE_MM = 3
-"""Two readers' outlines differ by this much, so only what lies further from the labels is an error."""
 
 
 @dataclass

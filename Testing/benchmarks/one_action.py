@@ -11,9 +11,10 @@ from COVIDSegLogic.editing.tools import Tool, use_tool
 from COVIDSegLogic.imaging.boxes import bounding_box
 from COVIDSegLogic.masks.kinds import Layer
 from COVIDSegLogic.support.errors import COVIDSegError
+from training.clicks.simulated_reader import loop_round
 
 ACTIONS = ("a click", "a click at the best size", "a loop", "the best of them")
-CORNERS, LOOP_MARGIN_MM = 8, 3
+LOOP_MARGIN_MM = 3
 
 
 def outcomes(chest, error, sizes=SIZES):
@@ -38,7 +39,8 @@ def outcomes(chest, error, sizes=SIZES):
     tool, voxel = Tool.ADD if error.adds else Tool.REMOVE, deepest(error.voxels, chest.spacing)
     clicks = {n: outcome(lambda n=n: use_tool(tool, error.layer, revision, chest.scan, voxel, n)) for n in sizes}
     in_loop = add_in_loop if error.adds else remove_in_loop
-    loop = outcome(lambda: in_loop(revision, chest.scan, error.layer, loop_round(error.voxels, chest.spacing)))
+    corners = loop_round(error.voxels, chest.spacing, LOOP_MARGIN_MM)
+    loop = outcome(lambda: in_loop(revision, chest.scan, error.layer, corners))
     return clicks[0], best(clicks.values()), loop, best([*clicks.values(), loop])
 
 
@@ -48,13 +50,3 @@ def deepest(mask, spacing):
     return tuple(
         int(at - 1 + side.start) for at, side in zip(np.unravel_index(depth.argmax(), depth.shape), box, strict=True)
     )
-
-
-def loop_round(mask, spacing):
-    """An octagon round the error's widest slice."""
-    number = mask.sum(axis=(1, 2)).argmax()
-    angles = np.arange(CORNERS) * 2 * np.pi / CORNERS
-    normals = np.column_stack([np.sin(angles), np.cos(angles)])
-    reach = (np.argwhere(mask[number]) * spacing[1:] @ normals.T).max(axis=0) + LOOP_MARGIN_MM
-    corners = [np.linalg.solve(normals[[n - 1, n]], reach[[n - 1, n]]) for n in range(CORNERS)]
-    return np.insert(corners / spacing[1:], 0, number, axis=1)

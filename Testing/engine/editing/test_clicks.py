@@ -8,10 +8,12 @@ from hypothesis import strategies as st
 
 from COVIDSegLogic import Grid, Volume
 from COVIDSegLogic.editing import clicks
+from COVIDSegLogic.editing.neighbourhood import Neighbourhood
+from COVIDSegLogic.editing.outline import Outline
 from COVIDSegLogic.editing.pins import Pins
 from COVIDSegLogic.editing.revision import Revision
-from COVIDSegLogic.imaging.boxes import full_box
-from COVIDSegLogic.imaging.orientation import Orientation
+from COVIDSegLogic.imaging.boxes import copied_into_box, full_box
+from COVIDSegLogic.imaging.orientation import ALL_ORIENTATIONS, Orientation
 from COVIDSegLogic.masks.draft import Draft
 from COVIDSegLogic.masks.labels import Source
 from COVIDSegLogic.masks.metrics import dice
@@ -109,3 +111,27 @@ def test_larger_sizes_follow_what_the_model_faintly_suspected_and_spare_the_lung
     added = [clicks.add_lesion(revision, scan, (20, 40, 40), size).labels.lesion > 0 for size in range(5)]
     assert all((larger >= smaller).all() for smaller, larger in itertools.pairwise(added))
     assert max(dice(mask, faint) for mask in added) > 0.8
+
+
+def test_a_click_spares_what_the_reader_has_erased_unless_it_is_on_that(phantom, draft):
+    erased = np.zeros(draft.grid.shape, bool)
+    erased[20:31, 90:105, 128:160] = True
+    unaware = Revision(dataclasses.replace(draft, packed=draft.packed & 0xFF))
+    revision = unaware.pinning(Pins.filling(np.flatnonzero(erased), 0))
+    assert clicks.add_lesion(unaware, phantom[0], (25, 86, 142)).labels.lesion[erased].sum() > 100
+    assert not clicks.add_lesion(revision, phantom[0], (25, 86, 142), 4).labels.lesion[erased].any()
+    assert clicks.add_lesion(revision, phantom[0], (25, 91, 142)).labels.lesion[erased].sum() > 100
+
+
+@settings(max_examples=12)
+@given(st.sampled_from(ALL_ORIENTATIONS), st.sampled_from([None, 0, 1, 2]), st.sampled_from([2, 3.5]))
+def test_a_neighbourhood_puts_a_shape_back_where_it_was(orientation, loop_axis, step_mm):
+    grid = orientation.turn_grid(Grid.axial((30, 60, 70), (2, 1, 0.9)))
+    voxel = np.array(grid.shape) // 2
+    offsets_mm = (np.moveaxis(np.indices(grid.shape), 0, -1) - voxel) * grid.spacing
+    ball = np.linalg.norm(offsets_mm - (4, -7, 10), axis=-1) < 13
+    corners = np.insert([(-9, -9), (-9, 9), (9, 0)], loop_axis or 0, 0, axis=1) + voxel
+    near = Neighbourhood(grid, tuple(voxel), step_mm, None if loop_axis is None else Outline(grid, corners))
+    shares = near.share_of(ball)
+    found = copied_into_box(*near.above_zero(shares - 0.5, shares > 0.5), full_box(grid.shape))
+    assert dice(found, ball) > 0.93

@@ -22,6 +22,8 @@ from COVIDSegLogic.io.scan import read_scan
 from COVIDSegLogic.masks.draft import Draft
 from COVIDSegLogic.masks.kinds import Layer
 from COVIDSegLogic.masks.labels import Source
+from COVIDSegLogic.masks.metrics import dice
+from training.clicks.simulated_reader import loop_round
 
 from ...benchmarks.errors import KINDS, Chest
 from ...benchmarks.one_action import deepest, outcomes
@@ -114,6 +116,22 @@ def test_a_loop_stops_where_another_lesion_begins():
     assert after[true].mean() > 0.95
     with pytest.raises(COVIDSegError, match="nothing to change"):
         add_in_loop(revision, scan, Layer.LUNGS, corners)
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_a_loop_in_any_view_adds_the_lesion_that_it_holds_and_nothing_beside_it(phantom, draft, axis):
+    scan, truth = phantom
+    pieces, _ = ndimage.label(truth.lesion > 0)
+    lesion = pieces == pieces[25, 86, 142]
+    revision = Revision(dataclasses.replace(draft, packed=draft.packed & 0xFF))
+    corners = loop_round(lesion, scan.grid.spacing, 3, axis)
+    assert dice(add_in_loop(revision, scan, Layer.LESION, corners).labels.lesion > 0, lesion) > 0.7
+    other = (axis + 1) % 3
+    cut = round(corners[:, other].mean())
+    corners[:, other] = corners[:, other].clip(max=cut)
+    added = np.moveaxis(add_in_loop(revision, scan, Layer.LESION, corners).labels.lesion, other, 0)
+    assert added[:cut].any()
+    assert not added[cut + 1 :].any()
 
 
 @given(st.integers(0, 999))
