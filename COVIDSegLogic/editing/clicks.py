@@ -32,7 +32,8 @@ def add_lesion(revision: Revision, scan: Volume, voxel: Voxel, size: int = 0) ->
         dense = structures.missed_lesion(revision, scan, voxel, max(0, size - 2))
         # A faint lesion has too little contrast to stop a flood.
         if len(dense) < _FLOOD_RATIO * len(indices):
-            indices = union(indices, dense)
+            erased = revision.lesion.among(dense).indices
+            indices = union(indices, np.setdiff1d(dense, erased, assume_unique=True))
     return adding(revision, scan, Layer.LESION, indices)
 
 

@@ -15,6 +15,7 @@ _LOGITS_PER_SIZE = 1.2
 # Larger sizes go furthest where the model gave a lesion some chance.
 _SUSPICION_PER_SIZE = 0.3
 _UNSUSPECTED_LOGIT = -6
+_LOGITS_BEYOND_LUNGS = 3
 _SMALLEST_CHANGE_MM = 2.0
 _RIM_CELLS = 2
 
@@ -35,7 +36,8 @@ def missed_in(revision: Revision, scan: Volume, outline: Outline) -> Array:
     logits = load_click_network().logits(near.features(revision, scan, adds=True))
     cells = logits > 0
     cells[MIDDLE] = True
-    region, box = near.above_zero(logits, cells)
+    fine, box = near.interpolated(logits, cells)
+    region = _above_threshold(fine, box, revision, outline.middle, 0)
     region &= outline.prism(np.array([side.start for side in box]), np.ones(3), region.shape)
     region &= revision.labels.lesion[box] == 0
     middle = tuple(side.start for side in box_within(box_at(outline.middle), box))
@@ -52,7 +54,8 @@ def _joined_to_click(revision: Revision, scan: Volume, voxel: Voxel, size: int, 
     cells = logits > 0
     cells[MIDDLE] = True
     cells = connected_to(cells, tuple(side.start for side in MIDDLE))
-    region, box = near.above_zero(logits, cells)
+    fine, box = near.interpolated(logits, cells)
+    region = _above_threshold(fine, box, revision, voxel, size) if adds else fine > 0
     clicked = box_within(box_at(voxel), box)
     # Whatever else a click does, it changes the voxels under it.
     region[padded_box(clicked, np.floor(_SMALLEST_CHANGE_MM / scan.grid.spacing), region.shape)] = True
@@ -60,6 +63,13 @@ def _joined_to_click(revision: Revision, scan: Volume, voxel: Voxel, size: int, 
     region = connected_to(region, tuple(side.start for side in clicked))
     runs_on = cells[(slice(_RIM_CELLS, -_RIM_CELLS),) * 3].sum() < cells.sum()
     return flat_indices(region, box, scan.grid.shape), bool(runs_on)
+
+
+def _above_threshold(logits: Array, box: Box, revision: Revision, voxel: Voxel, size: int) -> Array:
+    """Cells are too coarse to stop at the pleura, so lesion that begins in a lung must be surer to go beyond it."""
+    lungs = revision.labels.lungs
+    beyond_lungs = _LOGITS_BEYOND_LUNGS + _LOGITS_PER_SIZE * max(size, 0) if lungs[voxel] else 0
+    return np.asarray((logits > 0) & ((lungs[box] > 0) | (logits > beyond_lungs)))
 
 
 def _changeable(revision: Revision, voxel: Voxel, box: Box) -> Array:

@@ -72,8 +72,8 @@ class Neighbourhood:
         ]
         return np.stack(np.broadcast_arrays(*features), axis=-1, dtype=np.float32, casting="unsafe")
 
-    def above_zero(self, values: Array, cells: Array) -> tuple[Array, Box]:
-        """Which voxels interpolate the cells' `values` above zero, within a box round the cells in a mask."""
+    def interpolated(self, values: Array, cells: Array) -> tuple[Array, Box]:
+        """The cells' `values` at the scan's voxels, within a box round the cells in a mask."""
         values, cells = map(self._orientation.turn_array_back, (values, cells))
         box, weights = [], []
         for axis, (at, step, size) in enumerate(zip(self._voxel, self._grid.spacing, self._grid.shape, strict=True)):
@@ -83,7 +83,7 @@ class Neighbourhood:
             box.append(slice(int(within.min(initial=at)), int(within.max(initial=at)) + 1))
             weights.append(np.maximum(0, 1 - np.abs(places[box[-1], None] - np.arange(CELLS)), dtype=np.float32))
         slices, rows, columns = weights
-        return np.tensordot(slices, rows @ (values @ columns.T), 1) > 0, tuple(box)
+        return np.tensordot(slices, rows @ (values @ columns.T), 1), tuple(box)
 
     def _sampled(self, array: Array, box: Box | None = None, beyond: float = 0) -> Array:
         """`array` fills `box`, or else the scan."""

@@ -133,5 +133,29 @@ def test_a_neighbourhood_puts_a_shape_back_where_it_was(orientation, loop_axis, 
     corners = np.insert([(-9, -9), (-9, 9), (9, 0)], loop_axis or 0, 0, axis=1) + voxel
     near = Neighbourhood(grid, tuple(voxel), step_mm, None if loop_axis is None else Outline(grid, corners))
     shares = near.share_of(ball)
-    found = copied_into_box(*near.above_zero(shares - 0.5, shares > 0.5), full_box(grid.shape))
+    found = copied_into_box(*near.interpolated(shares, shares > 0.5), full_box(grid.shape)) > 0.5
     assert dice(found, ball) > 0.93
+
+
+@pytest.mark.parametrize("size", [0, 3])
+def test_a_lesion_at_the_pleura_is_added_without_the_chest_wall(size):
+    grid = Grid.axial((40, 80, 80), (1.5, 0.8, 0.8))
+    offsets_mm = (np.moveaxis(np.indices(grid.shape), 0, -1) - (20, 40, 44)) * grid.spacing
+    lung = offsets_mm[..., 2] < 5
+    lesion = lung & (np.linalg.norm(offsets_mm, axis=-1) < 12)
+    revision = Revision(Draft(0b0100 | lung.astype(np.uint16), full_box(grid.shape), grid, Source("m", "")))
+    scan = Volume(np.select([lesion, lung], [-450, -860], 40), grid)
+    added = clicks.add_lesion(revision, scan, (20, 40, 42), size).labels.lesion > 0
+    assert added[lesion].mean() > 0.9
+    assert added[~lung].sum() < 0.03 * lesion.sum()
+
+
+def test_a_lesion_larger_than_the_network_sees_is_added_whole_but_for_what_was_erased():
+    grid = Grid.axial((100, 60, 60), (2, 2, 2))
+    lesion, erased = np.zeros(grid.shape, bool), np.zeros(grid.shape, bool)
+    lesion[5:95, 18:42, 18:42] = erased[85:90, 25:35, 25:35] = True
+    draft = Draft(np.full(grid.shape, 0b0101, np.uint16), full_box(grid.shape), grid, Source("m", ""))
+    revision = Revision(draft).pinning(Pins.filling(np.flatnonzero(erased), 0))
+    added = clicks.add_lesion(revision, Volume(np.where(lesion, -450, -860), grid), (50, 30, 30)).labels.lesion > 0
+    assert added[lesion & ~erased].mean() > 0.95
+    assert not added[erased].any()
