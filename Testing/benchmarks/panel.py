@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from COVIDSegLib.scene.volumes import fill_volume, world_points
+from COVIDSegLib.session.session import UNDO_COPY_AFTER_SECONDS
 from COVIDSegLogic.io.nrrd import write_nrrd
 from COVIDSegLogic.io.scan import read_scan
 
@@ -20,8 +21,16 @@ from ..real_data import unpack
 from .sizes import small_and_large
 
 
+def look_at_the_result(desk):
+    """As a reader does between actions. Gives the seconds for which Slicer is then busy with its copy for Undo."""
+    time.sleep(UNDO_COPY_AFTER_SECONDS)
+    start = time.perf_counter()
+    desk.session.tick()
+    return time.perf_counter() - start
+
+
 def report(desk, name, action, prepare=lambda number: None, repeats=5):
-    seconds = []
+    seconds, pauses = [], []
     for number in range(repeats):
         prepare(number)
         start = time.perf_counter()
@@ -29,7 +38,9 @@ def report(desk, name, action, prepare=lambda number: None, repeats=5):
         desk.wait()
         seconds.append(time.perf_counter() - start)
         assert not desk.session.failed, desk.session.message
-    print(f"  {name}: median {statistics.median(seconds):.2f} s, worst {max(seconds):.2f} s", flush=True)
+        pauses.append(look_at_the_result(desk))
+    median, pause = statistics.median(seconds), statistics.median(pauses)
+    print(f"  {name}: median {median:.2f} s, worst {max(seconds):.2f} s; busy afterwards {pause:.2f} s", flush=True)
 
 
 def aim(session, at_lesion, _):

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import slicer
@@ -334,3 +336,20 @@ def test_no_random_sequence_of_actions_loses_an_edit(desk, scene, chest, node, o
             if node.GetSegmentation().GetSegment(name):
                 shown += value * voxels(node, name, volume)
         assert np.array_equal(shown[decided >= 0], decided[decided >= 0]), action
+
+
+@pytest.mark.parametrize("copies_early", [True, False])
+def test_each_action_is_one_undo_step_whether_or_not_the_reader_paused_after_it(desk, node, monkeypatch, copies_early):
+    monkeypatch.setattr("COVIDSegLib.session.session.UNDO_COPY_AFTER_SECONDS", 0 if copies_early else 1000)
+    stroke = partial(brush, desk.ui.editor, "consolidation", np.s_[24:26, 80:86, 50:56])
+    volumes = [desk.lesion_cm3]
+    for action in (partial(desk.slide, 80), partial(desk.slide, 20), stroke, partial(desk.slide, 65)):
+        action()
+        desk.wait()
+        volumes.append(desk.lesion_cm3)
+    assert len(set(volumes)) == len(volumes)
+    for step, expected in ((desk.ui.editor.undo, volumes[-2::-1]), (desk.ui.editor.redo, volumes[1:])):
+        for cm3 in expected:
+            step()
+            desk.wait()
+            assert desk.lesion_cm3 == cm3

@@ -27,6 +27,8 @@ from .signal import Signal
 from .worker import shared_worker
 
 _LONGEST_PAUSE_SECONDS = 120
+# Long enough for the views to show an action, and shorter than a reader takes to judge it.
+UNDO_COPY_AFTER_SECONDS = 0.2
 
 
 class Session:
@@ -49,6 +51,7 @@ class Session:
         self.edited_at: float | None = None
         self._timed_until = 0.0
         self.save_for_undo: Callable[[], Any] = lambda: None
+        self._undo_copy_due: float | None = None
         self.current_stroke: Callable[[], Stroke | None] = lambda: None
         """While a brush is in use."""
         self._on_done: Callable[[Any], str] = str
@@ -139,6 +142,7 @@ class Session:
                     raise job.error
                 self.say(self._on_done(job.result))
             self.catch_up()
+            self._copy_for_undo_if_due()
 
     def catch_up(self) -> None:
         self._count_editing_time()
@@ -151,6 +155,7 @@ class Session:
         self.require_case()
         self._act(action)
         self.edited_at = time.monotonic()
+        self._undo_copy_due = self.edited_at + UNDO_COPY_AFTER_SECONDS
         self._count_editing_time()
         self.say("")
 
@@ -225,6 +230,12 @@ class Session:
             self.measurements = self.case.measure(labels)
             self.review = self.case.review.as_of(labels, self.measurements.lesion_cm3, self.reader)
 
+    def _copy_for_undo_if_due(self) -> None:
+        """Slicer copies each changed layer before the next action, unless it has a copy of the present state."""
+        if self._undo_copy_due and time.monotonic() >= self._undo_copy_due:
+            self._undo_copy_due = None
+            self.save_for_undo()
+
     def _count_editing_time(self) -> None:
         """From opening the case to each edit or signature in turn, without the breaks."""
         if self.case and self.edited_at and self.edited_at > self._timed_until:
@@ -248,7 +259,7 @@ class Session:
             self.case.before_change = lambda: None
         self.case, self.labels, self.measurements, self.review = case, None, None, Review()
         self._observers, self._visited, self._stale = [], set(), bool(case)
-        self._timed_until = time.monotonic()
+        self._timed_until, self._undo_copy_due = time.monotonic(), None
         self.changed.emit()
         if not case:
             return
@@ -274,6 +285,8 @@ class Session:
         # Slicer is in mid-change here, so look only on the next tick.
         if self.case and not self._acting:
             self._stale, self.edited_at = True, time.monotonic()
+            # A copy in the middle of a stroke would make two steps of it.
+            self._undo_copy_due = None
 
     def _on_moved(self, *_: Any) -> None:
         if self.case and in_scene(self.volume) and not self.scene.IsClosing():
