@@ -12,7 +12,7 @@ from ..support.errors import COVIDSegError
 from . import structures
 from .changes import adding, removing, with_halo
 from .joined import connected_to, patch_of_label, runs_out_of
-from .mistakes import mistaken_at
+from .mistakes import mistaken_at, spared_pins
 from .pins import Pins
 from .revision import Revision
 
@@ -32,7 +32,7 @@ def add_lesion(revision: Revision, scan: Volume, voxel: Voxel, size: int = 0) ->
         dense = structures.missed_lesion(revision, scan, voxel, max(0, size - 2))
         # A faint lesion has too little contrast to stop a flood.
         if len(dense) < _FLOOD_RATIO * len(indices):
-            erased = revision.lesion.among(dense).indices
+            erased = spared_pins(revision, voxel).among(dense).indices
             indices = union(indices, np.setdiff1d(dense, erased, assume_unique=True))
     return adding(revision, scan, Layer.LESION, indices)
 

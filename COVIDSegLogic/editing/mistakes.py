@@ -9,6 +9,7 @@ from .click_network import load_click_network
 from .joined import connected_to
 from .neighbourhood import MIDDLE, NEAR_STEP_MM, WIDE_STEP_MM, Neighbourhood
 from .outline import Outline
+from .pins import Pins
 from .revision import Revision
 
 _LOGITS_PER_SIZE = 1.2
@@ -46,6 +47,12 @@ def missed_in(revision: Revision, scan: Volume, outline: Outline) -> Array:
     return flat_indices(region & connected_to(bridged, middle), box, scan.grid.shape)
 
 
+def spared_pins(revision: Revision, voxel: Voxel) -> Pins:
+    """What the reader has decided stays, unless they click on that."""
+    is_on_pin = revision.lesion.mask(box_at(voxel), revision.draft.grid.shape).any()
+    return Pins() if is_on_pin else revision.lesion
+
+
 def _joined_to_click(revision: Revision, scan: Volume, voxel: Voxel, size: int, step_mm: float) -> tuple[Array, bool]:
     near, adds = Neighbourhood(scan.grid, voxel, step_mm), not revision.labels.lesion[voxel]
     logits = load_click_network().logits(near.features(revision, scan, adds=adds)) + _LOGITS_PER_SIZE * size
@@ -73,8 +80,6 @@ def _above_threshold(logits: Array, box: Box, revision: Revision, voxel: Voxel, 
 
 
 def _changeable(revision: Revision, voxel: Voxel, box: Box) -> Array:
-    """What the reader has decided stays, unless they click on that."""
     lesion = revision.labels.lesion
     alike = (lesion[box] > 0) == (lesion[voxel] > 0)
-    pinned = revision.lesion.mask(box, lesion.shape)
-    return np.asarray(alike if pinned[box_within(box_at(voxel), box)].all() else alike & ~pinned)
+    return np.asarray(alike & ~spared_pins(revision, voxel).mask(box, lesion.shape))

@@ -156,6 +156,9 @@ def test_a_lesion_larger_than_the_network_sees_is_added_whole_but_for_what_was_e
     lesion[5:95, 18:42, 18:42] = erased[85:90, 25:35, 25:35] = True
     draft = Draft(np.full(grid.shape, 0b0101, np.uint16), full_box(grid.shape), grid, Source("m", ""))
     revision = Revision(draft).pinning(Pins.filling(np.flatnonzero(erased), 0))
-    added = clicks.add_lesion(revision, Volume(np.where(lesion, -450, -860), grid), (50, 30, 30)).labels.lesion > 0
+    scan = Volume(np.where(lesion, -450, -860), grid)
+    added = clicks.add_lesion(revision, scan, (50, 30, 30)).labels.lesion > 0
     assert added[lesion & ~erased].mean() > 0.95
     assert not added[erased].any()
+    all_erased = revision.pinning(Pins.filling(np.flatnonzero(lesion), 0))
+    assert (clicks.add_lesion(all_erased, scan, (50, 30, 30)).labels.lesion[lesion] > 0).mean() > 0.95
